@@ -1,0 +1,40 @@
+// Fails if a source file imports from a layer above its own, or reaches native code from outside os/.
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+
+const LAYERS = [
+  'cli',
+  'test',
+  'index',
+  'launch',
+  'communicator',
+  'bootstrap',
+  'health',
+  'algorithms',
+  'engine',
+  'plan',
+  'transports',
+  'kernels',
+  'memory',
+  'config',
+  'log',
+  'os',
+  'errors',
+];
+
+const root = process.argv[2] ?? 'src';
+const depthOf = (path) => LAYERS.indexOf(path.split(/[/.]/)[0]);
+const faults = [];
+
+for (const file of readdirSync(root, { recursive: true }).filter((name) => name.endsWith('.ts'))) {
+  if (depthOf(file) < 0) faults.push(`${file} is in no layer`);
+  for (const [, target] of readFileSync(join(root, file), 'utf8').matchAll(/(?:from|import)[\s(]+'([^']+)'/g)) {
+    if (target === 'koffi' && !file.startsWith('os/')) faults.push(`${file} imports koffi outside os/`);
+    if (target.startsWith('.') && depthOf(join(dirname(file), target)) < depthOf(file)) {
+      faults.push(`${file} imports ${target}, which is above it`);
+    }
+  }
+}
+
+for (const fault of faults) console.error(fault);
+process.exitCode = faults.length > 0 ? 1 : 0;
