@@ -1,0 +1,90 @@
+import { CollectiveError } from '../errors/collective-error.js';
+import { invalid } from '../errors/invalid.js';
+import { SETTING_LIST, type Setting, type Values } from './table.js';
+
+/** The settings that a caller can give a communicator. Environment variables and conf files override them. */
+export interface Config {
+  /** A label for the communicator in logs. */
+  name?: string | undefined;
+  /** Milliseconds to wait for other ranks, or `Infinity`. Default: 10 minutes for an operation, 2 for `init`. */
+  timeout?: number | undefined;
+  /** Reduce in rank order, so that the bits are those of a plain loop. Overrides `algorithm`. Default: false. */
+  deterministic?: boolean | 0 | 1 | undefined;
+  /** The fewest channels to use. Default: 1. */
+  minCTAs?: number | undefined;
+  /** The most channels to use. Default: 32. */
+  maxCTAs?: number | undefined;
+  /** The traffic class of network sockets, from 0 to 255. Ranks on one machine have none. */
+  trafficClass?: number | undefined;
+  /** Make each collective wait for this rank's previous one, on any communicator. Default: false. */
+  launchOrderImplicit?: boolean | 0 | 1 | undefined;
+  /** The algorithms allowed, written as for `NCCL_ALGO`: `'Ring'`, `'^DDA'`, `'Ring;allReduce:DDA'`. */
+  algorithm?: string | undefined;
+  /** The protocols allowed, written as for `NCCL_PROTO`: `'Simple'`, `'LL,Simple'`, `'^LL128'`. */
+  protocol?: string | undefined;
+}
+
+/** A communicator's {@link Config} after defaults, variables and limits have been applied. */
+export interface ResolvedConfig {
+  readonly name: string | undefined;
+  readonly timeout: number;
+  readonly deterministic: boolean;
+  readonly minCTAs: number;
+  readonly maxCTAs: number;
+  readonly trafficClass: number | undefined;
+  readonly launchOrderImplicit: boolean;
+  readonly algorithm: string | undefined;
+  readonly protocol: string | undefined;
+}
+
+const OPTIONS = new Map<string, Setting<unknown>['option']>(
+  SETTING_LIST.filter(([, { option }]) => option).map(([key, { option }]) => [key, option]),
+);
+
+/** The pairs of adjacent letters in a name, whatever its case and punctuation. */
+function letterPairs(name: string): string[] {
+  const letters = name.toLowerCase().replace(/^[nr]ccl|^tsccl|[^a-z]/g, '');
+  return [...letters.slice(1)].map((letter, index) => letters[index] + letter);
+}
+
+/** The config keys most like `key`, if any is much like it. */
+function nearestKeys(key: string): string[] {
+  const pairs = letterPairs(key);
+  const scored = [...OPTIONS.keys()].map((name) => {
+    const others = letterPairs(name);
+    const shared = pairs.filter((pair) => others.includes(pair)).length;
+    return { name, score: (2 * shared) / (pairs.length + others.length) };
+  });
+  const best = Math.max(0.4, ...scored.map(({ score }) => score));
+  return scored.filter(({ score }) => score === best).map(({ name }) => name);
+}
+
+function unknownKey(key: string): CollectiveError {
+  if (key === 'device') {
+    return new CollectiveError('InvalidArgument', '`device` needs a GPU back end, and this version has none; omit it');
+  }
+  const nearest = nearestKeys(key).map((name) => `\`${name}\``);
+  const hint = nearest.length > 0 ? ` Did you mean ${nearest.join(' or ')}?` : '';
+  const keys = [...OPTIONS.keys()].join(', ');
+  return new CollectiveError('InvalidArgument', `\`${key}\` is not a config key.${hint} The keys are ${keys}`);
+}
+
+/** Checks a caller's config, and gives the settings that it sets. */
+export function parseConfig(config: unknown): Partial<Values> {
+  if (config === undefined || config === null) return {};
+  if (Object.prototype.toString.call(config) !== '[object Object]') throw invalid('config', 'an object', config);
+  const parsed: Record<string, unknown> = {};
+  for (const [key, value] of Object.entries(config)) {
+    if (value === undefined) continue;
+    const grammar = OPTIONS.get(key)?.grammar;
+    if (!grammar) throw unknownKey(key);
+    parsed[key] = grammar.parse(value, (problem) => {
+      throw invalid(key, problem ? `${grammar.expected} (${problem})` : grammar.expected, value);
+    });
+  }
+  const given: Partial<Values> = parsed;
+  if (given.minCTAs && given.maxCTAs && given.minCTAs > given.maxCTAs) {
+    throw invalid('minCTAs', `at most \`maxCTAs\`, which is ${given.maxCTAs}`, given.minCTAs);
+  }
+  return given;
+}

@@ -1,0 +1,67 @@
+import { show } from '../errors/invalid.js';
+import { type Grammar, listOf, oneOf, splitList } from './grammar.js';
+
+const COLLECTIVES = ['allReduce', 'reduce', 'broadcast', 'allGather', 'reduceScatter'] as const;
+export const ALGORITHMS = ['DDA', 'Ring', 'Tree', 'PAT', 'CollNetDirect', 'CollNetChain', 'NVLS', 'NVLSTree'] as const;
+export const PROTOCOLS = ['LL', 'LL128', 'Simple'] as const;
+
+/** The collectives whose algorithm and protocol can be chosen. */
+export type TunedCollective = (typeof COLLECTIVES)[number];
+export type AlgorithmName = (typeof ALGORITHMS)[number];
+export type ProtocolName = (typeof PROTOCOLS)[number];
+
+/** The algorithms or protocols that each collective may use. */
+export interface Selection<Name extends string> {
+  /** As the user wrote it; undefined for the default. */
+  readonly text: string | undefined;
+  readonly allowed: Readonly<Record<TunedCollective, readonly Name[]>>;
+}
+
+const forEvery = <Name>(names: readonly Name[]) =>
+  Object.fromEntries(COLLECTIVES.map((collective) => [collective, names])) as Record<TunedCollective, readonly Name[]>;
+
+/** The selection that restricts nothing. */
+export function unrestricted<Name extends string>(names: readonly Name[]): Selection<Name> {
+  return { text: undefined, allowed: forEvery(names) };
+}
+
+/** `entry(;entry)*`, where an entry is `[collective:][^]name(,name)*` and only the first may omit its collective. */
+export function selectionOf<Name extends string>(names: readonly Name[]): Grammar<Selection<Name>> {
+  const list = listOf(names);
+  const collectives = oneOf(COLLECTIVES);
+  return {
+    expected: list.expected,
+    parse(text, refuse) {
+      const entries = splitList(text, ';');
+      if (entries.length === 0) refuse('the list is empty');
+      let allowed = forEvery(names);
+      for (const [index, entry] of entries.entries()) {
+        const colon = entry.indexOf(':');
+        if (colon >= 0) {
+          const prefix = entry.slice(0, colon);
+          const collective = collectives.parse(prefix, () => refuse(`${show(prefix)} is not ${collectives.expected}`));
+          allowed[collective] = list.parse(entry.slice(colon + 1), refuse);
+        } else if (index === 0) {
+          allowed = forEvery(list.parse(entry, refuse));
+        } else {
+          refuse(`after a ";" the collective comes first, as in ${show(`allReduce:${entry}`)}`);
+        }
+      }
+      return { text, allowed };
+    },
+  };
+}
+
+/** A selection in its own grammar, the same for every spelling of it. */
+export function formatSelection<Name extends string>(
+  { text, allowed }: Selection<Name>,
+  names: readonly Name[],
+): string {
+  if (text === undefined) return 'ALL';
+  const lists = COLLECTIVES.map((collective) => {
+    return allowed[collective].length === names.length ? 'ALL' : allowed[collective].join(',') || '^ALL';
+  });
+  const base = lists.find((list) => lists.filter((other) => other === list).length > lists.length / 2) ?? 'ALL';
+  const exceptions = lists.flatMap((list, index) => (list === base ? [] : `${COLLECTIVES[index]}:${list}`));
+  return [base, ...exceptions].join(';');
+}

@@ -1,0 +1,124 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { Logger, Subsystem } from '../log/logger.js';
+import { agreedSettings } from './agreement.js';
+import { readConfFiles } from './conf-files.js';
+import { parseConfig, type ResolvedConfig } from './options.js';
+import type { AlgorithmName, ProtocolName, TunedCollective } from './selection.js';
+import type { Values } from './table.js';
+import { ignoredVariables, readValues } from './values.js';
+
+export { checkAgreement } from './agreement.js';
+export type { Config, ResolvedConfig } from './options.js';
+export type { AlgorithmName, ProtocolName, TunedCollective } from './selection.js';
+export { MAX_CHANNELS } from './table.js';
+
+/** Everything that config, environment and conf files decide for one communicator. */
+export interface Settings {
+  /** What `comm.config` shows. Frozen. */
+  readonly config: ResolvedConfig;
+  /** What callers set, for a child's config to merge over. */
+  readonly given: Partial<Values>;
+  readonly log: Logger;
+  /** Milliseconds to wait for the other ranks to join. */
+  readonly initTimeout: number;
+  readonly channels: number;
+  /** The names allowed for each collective, whether or not they implement it. */
+  readonly algorithms: Readonly<Record<TunedCollective, readonly AlgorithmName[]>>;
+  readonly protocols: Readonly<Record<TunedCollective, readonly ProtocolName[]>>;
+  readonly ddaEnabled: boolean;
+  /** The largest message for DDA, in bytes. */
+  readonly ddaThreshold: number;
+  readonly p2p: boolean;
+  readonly shm: boolean;
+  /** Staging bytes for each peer and channel, a multiple of 1024; undefined leaves the choice to the library. */
+  readonly bufferBytes: number | undefined;
+  /** Equal for ranks that count as one node. */
+  readonly hostId: string;
+  readonly runtimeConnect: boolean;
+  readonly localRegister: boolean;
+  /** Undefined unless the latency profiler is on. */
+  readonly profiler:
+    | { readonly recordMax: number; readonly maxDumpSize: number; readonly dumpIntervalSeconds: number }
+    | undefined;
+  /** The settings on which all ranks must agree, for {@link checkAgreement}. */
+  readonly agreed: Record<string, string>;
+}
+
+const DEFAULT_INIT_TIMEOUT = 120_000;
+const BOOT_ID = '/proc/sys/kernel/random/boot_id';
+const THIS_HOST = existsSync(BOOT_ID) ? `${hostname()}/${readFileSync(BOOT_ID, 'utf8').trim()}` : hostname();
+
+function openLog(values: Values): Logger {
+  return new Logger({
+    level: values.logLevel,
+    subsystems: values.logSubsystems,
+    file: values.logFile,
+    timestampLevels: values.timestampLevels,
+    timestampFormat: values.timestampFormat,
+    infoAfterWarning: values.infoAfterWarning,
+  });
+}
+
+function resolvedConfig(values: Values): ResolvedConfig {
+  return Object.freeze({
+    name: values.name,
+    timeout: values.timeout,
+    deterministic: values.deterministic,
+    minCTAs: values.minCTAs,
+    maxCTAs: values.maxCTAs,
+    trafficClass: values.trafficClass,
+    launchOrderImplicit: values.launchOrderImplicit,
+    algorithm: values.algorithm.text,
+    protocol: values.protocol.text,
+  });
+}
+
+/**
+ * Reads the settings of a new communicator, and logs where they came from.
+ * @param config The caller's {@link Config}, unchecked.
+ * @param parent For a child communicator: `config` merges over what the parent's caller gave.
+ * @throws `InvalidArgument` for a bad config, `InvalidUsage` for a malformed variable or conf file.
+ */
+export function resolveSettings(config: unknown, parent?: Settings): Settings {
+  const given = { ...parent?.given, ...parseConfig(config) };
+  const { definitions, warnings } = readConfFiles(process.env.NCCL_CONF_FILE);
+  const { values, explicit, notes } = readValues(given, definitions);
+  if (values.minCTAs > values.maxCTAs) {
+    notes.push(`minCTAs ${values.minCTAs} is larger than maxCTAs ${values.maxCTAs}, setting it to ${values.maxCTAs}`);
+    values.minCTAs = values.maxCTAs;
+  }
+  const channels = Math.min(Math.max(values.minCTAs, values.minChannels), values.maxCTAs, values.maxChannels);
+
+  const log = openLog(values);
+  for (const warning of warnings) log.warn(warning);
+  if (log.enabled(Subsystem.ENV)) {
+    for (const line of [...notes, ...ignoredVariables(definitions)]) log.info(Subsystem.ENV, line);
+  }
+
+  return {
+    config: resolvedConfig(values),
+    given,
+    log,
+    initTimeout: explicit.has('timeout') ? values.timeout : DEFAULT_INIT_TIMEOUT,
+    channels,
+    algorithms: values.algorithm.allowed,
+    protocols: values.protocol.allowed,
+    ddaEnabled: values.ddaEnable && values.ddaThreshold !== 0,
+    ddaThreshold: values.ddaThreshold < 0 ? Infinity : values.ddaThreshold,
+    p2p: !values.p2pDisable && values.p2pLevel !== 'LOC' && values.p2pLevel !== '0',
+    shm: !values.shmDisable,
+    bufferBytes: values.bufferBytes,
+    hostId: values.hostId ?? THIS_HOST,
+    runtimeConnect: values.runtimeConnect,
+    localRegister: values.localRegister,
+    profiler: values.profiler
+      ? {
+          recordMax: values.profilerRecordMax,
+          maxDumpSize: values.profilerMaxDumpSize,
+          dumpIntervalSeconds: values.profilerDumpInterval,
+        }
+      : undefined,
+    agreed: agreedSettings(values, channels),
+  };
+}
