@@ -1,0 +1,30 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { CollectiveError } from '../errors/collective-error.js';
+import { addRunCommand } from './run.js';
+
+const USAGE_ERROR = 2;
+
+const { version, description } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
+
+const program = new Command('tsccl')
+  .description(description)
+  .version(version)
+  .enablePositionalOptions()
+  .showHelpAfterError('(add --help for usage)')
+  .exitOverride();
+addRunCommand(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : USAGE_ERROR;
+  } else if (error instanceof CollectiveError) {
+    console.error(`error: ${error.message}`);
+    process.exitCode = error.code === 'InvalidArgument' ? USAGE_ERROR : 1;
+  } else {
+    throw error;
+  }
+}
