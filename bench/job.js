@@ -1,0 +1,123 @@
+// A job is one library's ranks, kept alive and asleep on a Unix socket, so that libraries can take turns within
+// milliseconds of each other. Every driver speaks the same lines of text:
+//
+//   on connecting                                      ->  RANK SIZE PID VERSION
+//   check   VARIANT COUNT IN_PLACE 0       0           ->  WRONG
+//   measure VARIANT COUNT IN_PLACE UNTIMED TIMED       ->  WRONG START END
+//
+// `check` makes one call on data that differs by rank and position, and counts the wrong elements.
+// `measure` makes UNTIMED calls, a barrier, TIMED calls between two readings of CLOCK_MONOTONIC (ns) and a barrier, and
+// then counts the wrong elements of the last call. Before each call, on the clock, it rewrites the whole input with a
+// new value: by libc's memset, or up to 64 elements by a scalar loop, since reaching memset costs JavaScript 25 ns more
+// than it costs C. A driver exits when the socket closes.
+import { spawn } from 'node:child_process';
+import { on, once } from 'node:events';
+import { createServer } from 'node:net';
+import { createInterface } from 'node:readline';
+import { coreOf, coresOf } from './cores.js';
+
+const PATIENCE_MS = 120_000;
+const GRACE_MS = 5_000;
+
+export class Job {
+  name;
+  version;
+  #children = [];
+  #sockets = [];
+  #lines = [];
+  #output = '';
+  #exited;
+
+  /** Starts `size` ranks of `library`, which meet us at the socket `path`. Call `stop` even if this fails. */
+  async start(library, size, path) {
+    this.name = library.name;
+    const server = createServer((socket) => this.#sockets.push(socket.on('error', () => socket.destroy())));
+    await once(server.listen(path), 'listening');
+    const connections = on(server, 'connection');
+    this.#exited = Promise.race(library.commands(size, path).map((command) => this.#spawn(command)));
+    try {
+      await this.#watch(this.#greet(connections, size));
+    } finally {
+      server.close();
+    }
+  }
+
+  /** Throws unless one call gives the right result on every rank. */
+  async check({ variant, bytes, inPlace }) {
+    await this.#ask('check', variant, bytes, inPlace, 0, 0);
+  }
+
+  /** The microseconds that a call takes, from the first rank's start to the last rank's end. */
+  async measure({ variant, bytes, inPlace }, untimed, timed) {
+    const replies = await this.#ask('measure', variant, bytes, inPlace, untimed, timed);
+    const start = Math.min(...replies.map((reply) => reply[1]));
+    const end = Math.max(...replies.map((reply) => reply[2]));
+    return (end - start) / timed / 1000;
+  }
+
+  async stop() {
+    for (const socket of this.#sockets) socket.destroy();
+    const timer = setTimeout(() => {
+      for (const { child } of this.#children) child.kill();
+    }, GRACE_MS);
+    await Promise.all(this.#children.map(({ ended }) => ended));
+    clearTimeout(timer);
+  }
+
+  #spawn({ argv, env }) {
+    const child = spawn(argv[0], argv.slice(1), { env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] });
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.setEncoding('utf8').on('data', (text) => {
+        this.#output = (this.#output + text).slice(-4000);
+      });
+    }
+    const ended = once(child, 'close').then(
+      ([code, signal]) => `ended with ${signal ?? `status ${code}`}`,
+      (error) => `could not start: ${error.message}`,
+    );
+    this.#children.push({ child, ended });
+    return ended;
+  }
+
+  async #greet(connections, size) {
+    for (let greeted = 0; greeted < size; greeted++) {
+      const [socket] = (await connections.next()).value;
+      const lines = on(createInterface(socket), 'line');
+      const [rank, seen, pid, version] = await readWords(lines);
+      if (Number(seen) !== size) throw new Error(`made a job of ${seen} ranks instead of ${size}`);
+      if (coresOf(pid).join() !== `${coreOf(rank)}`) throw new Error(`did not keep rank ${rank} on its core`);
+      this.#lines[rank] = lines;
+      this.version = version;
+    }
+  }
+
+  async #ask(verb, variant, bytes, inPlace, untimed, timed) {
+    const line = `${verb} ${variant} ${bytes / 4} ${Number(inPlace)} ${untimed} ${timed}\n`;
+    for (const socket of this.#sockets) socket.write(line);
+    const replies = (await this.#watch(Promise.all(this.#lines.map(readWords)))).map((words) => words.map(Number));
+    const rank = replies.findIndex(([wrong]) => wrong !== 0);
+    if (rank < 0) return replies;
+    throw new Error(`${this.name} (${variant}) left ${replies[rank][0]} wrong elements on rank ${rank} at ${bytes} B`);
+  }
+
+  /** Settles as `work` does, unless the job ends or falls silent first. */
+  async #watch(work) {
+    let timer;
+    const silent = new Promise((resolve) => {
+      timer = setTimeout(resolve, PATIENCE_MS, `did not answer in ${PATIENCE_MS / 1000} s`);
+    });
+    const trouble = Promise.race([this.#exited, silent]).then((reason) => Promise.reject(new Error(reason)));
+    try {
+      return await Promise.race([work, trouble]);
+    } catch (error) {
+      throw new Error(`${this.name} ${error.message}\n${this.#output}`.trim());
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}
+
+async function readWords(lines) {
+  const [line] = (await lines.next()).value;
+  return line.split(' ');
+}

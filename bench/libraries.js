@@ -1,0 +1,104 @@
+// How each library is started. `commands(size, socket)` gives the processes that make a job of `size` pinned ranks.
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { CORES, coreOf } from './cores.js';
+
+const driver = (name) => fileURLToPath(new URL(`drivers/${name}`, import.meta.url));
+const pinned = (rank, argv) => ['taskset', '-c', `${coreOf(rank)}`, ...argv];
+const eachRank = (size, make) => Array.from({ length: size }, (_, rank) => make(rank));
+const isCrowded = (size) => size > CORES.length;
+
+const MPI_ENV = {
+  UCX_TLS: 'self,sm',
+  // Otherwise glibc unmaps the libraries' large scratch buffers, and every call pays to fault them in again.
+  MALLOC_MMAP_MAX_: '0',
+  MALLOC_TRIM_THRESHOLD_: `${2 ** 32}`,
+};
+
+/** Compiles the C driver for the MPI in `prefix`. Returns the launcher arguments that start its pinned ranks. */
+function mpiRanks(prefix, program) {
+  const lib = join(prefix, 'lib');
+  const link = ['-L', lib, '-lmpi', '-Xlinker', '-rpath', '-Xlinker', lib, '-Wl,--allow-shlib-undefined'];
+  execFileSync('cc', ['-O3', '-o', program, driver('mpi.c'), '-I', join(prefix, 'include'), ...link]);
+  return (size, socket) =>
+    eachRank(size, (rank) => [':', '-n', '1', ...pinned(rank, [program, socket])])
+      .flat()
+      .slice(1);
+}
+
+// Each of Open MPI's shared-memory paths is its fastest at some sizes, so all three compete.
+const UCX = { OMPI_MCA_pml: 'ucx', OMPI_MCA_pml_ucx_tls: 'any', OMPI_MCA_pml_ucx_devices: 'any' };
+const OPEN_MPI_PATHS = {
+  sm: { OMPI_MCA_pml: 'ob1' },
+  ucx: UCX,
+  ucc: { ...UCX, OMPI_MCA_coll_ucc_enable: '1', OMPI_MCA_coll_ucc_priority: '100' },
+};
+
+function openmpi(prefix, scratch) {
+  const ranks = mpiRanks(prefix, join(scratch, 'openmpi'));
+  const launcher = [join(prefix, 'bin/mpiexec'), '--allow-run-as-root', '--oversubscribe', '--bind-to', 'none'];
+  return Object.entries(OPEN_MPI_PATHS).map(([path, env]) => ({
+    name: `openmpi/${path}`,
+    commands: (size, socket) => [
+      {
+        argv: [...launcher, ...ranks(size, socket)],
+        env: { ...MPI_ENV, ...env, OMPI_MCA_btl: 'self,sm', OMPI_MCA_mpi_yield_when_idle: `${isCrowded(size)}` },
+      },
+    ],
+  }));
+}
+
+// MPICH's shared-memory collectives never give up the core, which costs milliseconds a call when ranks share one.
+// Its point-to-point algorithms can be told to.
+const MPICH_CROWDED = {
+  MPIR_CVAR_DEVICE_COLLECTIVES: 'none',
+  MPIR_CVAR_CH4_PROGRESS_THROTTLE: '1',
+  MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT: '16',
+};
+
+function mpich(prefix, scratch) {
+  const ranks = mpiRanks(prefix, join(scratch, 'mpich'));
+  const launcher = [join(prefix, 'bin/mpiexec'), '-launcher', 'fork', '-hosts', '127.0.0.1', '-localhost', '127.0.0.1'];
+  const commands = (size, socket) => [
+    { argv: [...launcher, ...ranks(size, socket)], env: { ...MPI_ENV, ...(isCrowded(size) ? MPICH_CROWDED : {}) } },
+  ];
+  return [{ name: 'mpich', commands }];
+}
+
+function gloo(prefix) {
+  const commands = (size, socket) =>
+    eachRank(size, (rank) => ({
+      argv: pinned(rank, [join(prefix, 'bin/python'), driver('gloo.py'), socket, `${rank}`, `${size}`]),
+      env: { GLOO_SOCKET_IFNAME: 'lo', OMP_NUM_THREADS: '1' },
+    }));
+  return [{ name: 'gloo', commands }];
+}
+
+const PEERS = { openmpi, mpich, gloo };
+export const PEER_NAMES = Object.keys(PEERS);
+
+/** The libraries of the peers `names`, installed under `directory`. Drivers are compiled into `scratch`. */
+export function peerLibraries(names, directory, scratch) {
+  const missing = names.filter((name) => !existsSync(join(directory, name)));
+  if (missing.length > 0) {
+    throw new Error(
+      `not installed in ${directory}: ${missing.join(', ')}. ` +
+        'Run bench/install-peers.sh, name another directory with --peers, or choose peers with --only.',
+    );
+  }
+  return names.flatMap((name) => PEERS[name](join(directory, name), scratch));
+}
+
+export async function tscclLibrary() {
+  const { createUniqueId } = await import('tsccl');
+  const commands = (size, socket) => {
+    const id = createUniqueId();
+    return eachRank(size, (rank) => ({
+      argv: pinned(rank, [process.execPath, driver('tsccl.js'), socket]),
+      env: { TSCCL_ID: id, TSCCL_RANK: `${rank}`, TSCCL_SIZE: `${size}` },
+    }));
+  };
+  return { name: 'tsccl', variants: ['alloc/sync', 'plain/sync', 'plain/promise'], commands };
+}

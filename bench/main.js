@@ -1,0 +1,85 @@
+// Compares tsccl's all-reduce with Open MPI, MPICH and Gloo. Run it with --help for the options.
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { ratioToFastest, sample } from './compare.js';
+import { CORES } from './cores.js';
+import { Job } from './job.js';
+import { PEER_NAMES, peerLibraries, tscclLibrary } from './libraries.js';
+import { parseOptions, USAGE } from './options.js';
+import { heading, row, summary } from './report.js';
+
+/** Runs `body` with a job of `ranks` ranks of each library. */
+async function withJobs(libraries, ranks, scratch, body) {
+  const jobs = libraries.map(() => new Job());
+  try {
+    for (const [i, job] of jobs.entries()) await job.start(libraries[i], ranks, join(scratch, `${ranks}.${i}`));
+    await body(jobs);
+  } finally {
+    await Promise.all(jobs.map((job) => job.stop()));
+  }
+}
+
+async function compareAt(bytes, ourJob, variants, peerJobs, options) {
+  const contenders = [
+    ...peerJobs.map((job) => ({ name: job.name, job, variant: 'default' })),
+    ...variants.map((variant) => ({ name: variant, job: ourJob, variant })),
+  ];
+  const samples = await sample(contenders, { ...options, bytes });
+  const table = (names, value) => Object.fromEntries(names.map((name) => [name, value(samples[name])]));
+  const peers = Object.fromEntries(peerJobs.map(({ name }) => [name, samples[name]]));
+  return {
+    bytes,
+    peers,
+    tsccl: table(variants, (times) => times),
+    ratios: table(variants, (times) => ratioToFastest(times, Object.values(peers))),
+  };
+}
+
+async function run(options, scratch) {
+  const { rounds, inPlace } = options;
+  const peers = peerLibraries(options.only, options.peers, scratch);
+  const tsccl = await tscclLibrary();
+  const machine = { cpu: cpus()[0].model, cores: CORES, node: process.version };
+  const record = { machine, rounds, inPlace, versions: {}, results: [] };
+  const save = () => options.json && writeFileSync(options.json, `${JSON.stringify(record, null, 2)}\n`);
+  save();
+
+  console.log(`float32 sum all-reduce, ${inPlace ? 'in place' : 'out of place'}, input rewritten before each call`);
+  console.log(`${machine.cpu}, ${CORES.length} cores, Node ${machine.node}`);
+  console.log(`Median µs a call over ${rounds} rounds; x is the fastest peer's time over ours, paired by round.`);
+  if (options.only.includes('gloo') && !inPlace) console.log('Gloo runs in place: PyTorch has no other form.');
+  const omitted = PEER_NAMES.filter((name) => !options.only.includes(name));
+  if (omitted.length > 0) console.log(`Left out: ${omitted.join(', ')}`);
+
+  for (const ranks of options.ranks) {
+    await withJobs([tsccl, ...peers], ranks, scratch, async (jobs) => {
+      const [ourJob, ...peerJobs] = jobs;
+      for (const { name, version } of jobs) record.versions[name.split('/')[0]] = version;
+      const names = peerJobs.map(({ name }) => name);
+      console.log(`\n${ranks} ranks\n${heading(names, tsccl.variants)}`);
+      for (const bytes of options.sizes) {
+        const result = { ranks, ...(await compareAt(bytes, ourJob, tsccl.variants, peerJobs, options)) };
+        record.results.push(result);
+        console.log(row(result));
+        save();
+      }
+    });
+  }
+
+  const versions = Object.entries(record.versions).map((entry) => entry.join(' '));
+  console.log(['', ...summary(record.results), '', versions.join(', ')].join('\n'));
+}
+
+const scratch = mkdtempSync(join(tmpdir(), 'tsccl-bench-'));
+process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
+// Exiting closes the sockets, which ends every job.
+process.on('SIGINT', () => process.exit(130)).on('SIGTERM', () => process.exit(143));
+try {
+  const options = parseOptions(process.argv.slice(2));
+  if (options.help) console.log(USAGE);
+  else await run(options, scratch);
+} catch (error) {
+  console.error(`bench: ${error.message}`);
+  process.exitCode = 1;
+}
