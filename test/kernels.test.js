@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import { describe, test } from 'node:test';
 import fc from 'fast-check';
 import { decode, encode } from '../dist/kernels/codec.js';
@@ -405,3 +406,14 @@ describe('the oracle', () => {
     );
   });
 });
+
+// Short runs stay in V8's baseline tier, but real work runs in the optimising one, which picks other instructions.
+if (!process.execArgv.includes('--no-liftoff')) {
+  test('all of this holds in optimised code too', () => {
+    const { status, stdout } = spawnSync(process.execPath, ['--no-liftoff', import.meta.filename], {
+      env: { ...process.env, NODE_TEST_CONTEXT: undefined },
+      encoding: 'utf8',
+    });
+    assert.equal(status, 0, stdout);
+  });
+}

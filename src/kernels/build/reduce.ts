@@ -146,47 +146,44 @@ function foldAny(code: Routine, arithmetic: Arithmetic, bytes: number): void {
   });
 }
 
-/** A loop over two sources and one or two finished targets, whose addresses stay in registers. */
-function foldPair(code: Routine, arithmetic: Arithmetic, bytes: number): void {
-  const stride = new Stride(code, arithmetic, bytes);
+/** Loops over two sources and one or two finished targets, whose addresses stay in registers. */
+function foldPair(code: Routine, arithmetic: Arithmetic, strides: number[]): void {
   const [left, right, target] = range(3).map((entry) =>
     code.set(`buffer${entry}`, op(`i32.load offset=${entry * ADDRESS_BYTES}`, get('table'))),
   );
   const lastTarget = code.set('buffer3', op('i32.load', entryAfter(get('table'), op('i32.add', get('targets'), 1))));
-  stride.loop(() => {
-    stride.read(left, { partial: false, first: true });
-    stride.read(right, { partial: false, first: false });
-    stride.finish();
-    stride.write(target, false);
-    code.when(op('i32.eq', get('targets'), 2), () => stride.write(lastTarget, false));
-  });
+  for (const bytes of strides) {
+    const stride = new Stride(code, arithmetic, bytes);
+    stride.loop(() => {
+      stride.read(left, { partial: false, first: true });
+      stride.read(right, { partial: false, first: false });
+      stride.finish();
+      stride.write(target, false);
+      code.when(op('i32.eq', get('targets'), 2), () => stride.write(lastTarget, false));
+    });
+  }
 }
 
 /**
- * Adds the functions of one type and operator, and returns the name of the one to call. Blocks have functions of their
- * own, so that a call for a few elements pays for none of their set-up.
+ * Adds the functions of one type and operator, and returns the name of the one to call. Each shape takes blocks, then
+ * vectors, then single elements.
  */
 export function addReduce(assembly: Assembly, arithmetic: Arithmetic): string {
-  const { type, growth } = arithmetic;
-  const blockBytes = (BLOCK_VECTORS * VECTOR_BYTES) / growth;
-  const code = new Routine(REDUCE_PARAMETERS);
-  const calling = (fold: typeof foldAny) => () => {
-    const blocks = new Routine(REDUCE_PARAMETERS);
-    fold(blocks, arithmetic, blockBytes);
-    code.emit(op('call', assembly.add(blocks), ...Object.keys(REDUCE_PARAMETERS).map(get)));
-  };
-  const twoSources = op('i32.eq', get('sources'), 2);
-  const fewTargets = op('i32.lt_u', op('i32.sub', get('targets'), 1), 2);
-  const plain = op('i32.and', twoSources, fewTargets);
-  const pair = arithmetic.operator === 'avg' ? op('i32.and', plain, op('i32.eqz', get('partialTargets'))) : plain;
+  const { type, growth, operator } = arithmetic;
+  const strides = [(BLOCK_VECTORS * VECTOR_BYTES) / growth, VECTOR_BYTES, type.bytes];
+  const any = new Routine(REDUCE_PARAMETERS);
+  for (const bytes of strides) foldAny(any, arithmetic, bytes);
+  // Converting takes so much longer than walking the table that loops for pairs would gain little.
+  if (growth > 1) return assembly.add(any);
 
-  code.when(op('i32.ge_u', get('count'), blockBytes / type.bytes), () => {
-    // Converting takes so much longer than walking the table that a loop for pairs would gain nothing.
-    if (growth > 1) calling(foldAny)();
-    else code.when(pair, calling(foldPair), calling(foldAny));
-    code.set('offset', op('i32.and', op('i32.mul', get('count'), type.bytes), -blockBytes));
-  });
-  foldAny(code, arithmetic, VECTOR_BYTES);
-  foldAny(code, arithmetic, type.bytes);
+  const code = new Routine(REDUCE_PARAMETERS);
+  const anyShape = op('call', assembly.add(any), ...Object.keys(REDUCE_PARAMETERS).map(get));
+  const otherShapes = [
+    op('i32.ne', get('sources'), 2),
+    op('i32.ge_u', op('i32.sub', get('targets'), 1), 2),
+    ...(operator === 'avg' ? [get('partialTargets')] : []),
+  ];
+  for (const condition of otherShapes) code.when(condition, () => code.emit(`${anyShape} (return)`));
+  foldPair(code, arithmetic, strides);
   return assembly.add(code);
 }

@@ -13,7 +13,7 @@ export function get(name: string): Wat {
   return `(local.get $${name})`;
 }
 
-/** Collects the statements and locals of one function. */
+/** Collects the statements and locals of one function, which has a parameter `count` and does nothing if it is zero. */
 export class Routine {
   readonly #parameters: Record<string, ValueType>;
   readonly #locals = new Map<string, ValueType>();
@@ -83,10 +83,12 @@ export class Routine {
 
   /** The function's text, from its parameters on. */
   toString(): Wat {
+    const invariants = [...this.#invariants].map(([value, name]) => `(local.set $${name} ${value})`);
     return [
       ...Object.entries(this.#parameters).map(([name, type]) => `(param $${name} ${type})`),
       ...[...this.#locals].map(([name, type]) => `(local $${name} ${type})`),
-      ...[...this.#invariants].map(([value, name]) => `(local.set $${name} ${value})`),
+      // Behind a condition they are no longer constants to V8, which would rebuild each one inside the loops.
+      invariants.length > 0 ? `(if ${get('count')} (then ${invariants.join(' ')}))` : '',
       ...this.#statements,
     ].join('\n');
   }
