@@ -360,7 +360,7 @@ describe('encode and decode', () => {
 
     test(`${dtype} takes any float32, and NaN with any payload`, () => {
       assertEncodes(new Float32Array(randomArray('uint32', 50_001, SEED).buffer));
-      const payloads = [1, 0x7fff, 0x8000, 0xffff, 0x400000, 0x408000, 0x7fffff];
+      const payloads = [...repeat(0xffff, (low) => low + 1), 0x400000, 0x408000, 0x7fffff];
       const nans = Uint32Array.from(payloads.flatMap((payload) => [0x7f800000 + payload, 0xff800000 + payload]));
       assertEncodes(new Float32Array(nans.buffer));
     });
