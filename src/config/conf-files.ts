@@ -38,6 +38,7 @@ function parseFile(path: string, content: string, { definitions, warnings }: Con
     const place = `${path}:${index + 1}`;
     const [, name, value = ''] = ASSIGNMENT.exec(line) ?? [];
     if (name === undefined) warnings.push(`Skipping ${place}, which is not NAME=VALUE`);
+    else if (name === 'NCCL_CONF_FILE') warnings.push(`Skipping ${place}: only the environment can set ${name}`);
     else if (!definitions.has(name)) definitions.set(name, { text: parseValue(name, value, place), place });
   }
 }
