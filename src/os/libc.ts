@@ -1,0 +1,38 @@
+import { getSystemErrorMap } from 'node:util';
+import koffi from 'koffi';
+import { CollectiveError } from '../errors/collective-error.js';
+
+// Node has libc loaded already, whichever one it was built for.
+const libc = koffi.load(null);
+
+/** Binds a libc function. Pointers declared `uintptr_t` travel as plain numbers, the cheapest form. */
+export function bind<Arguments extends unknown[], Result = number>(prototype: string): (...args: Arguments) => Result {
+  return libc.func(prototype);
+}
+
+export const { errno } = koffi;
+
+/** The error for a call that has just failed. */
+export function systemError(call: string, code: number = errno()): CollectiveError {
+  const [name, text] = getSystemErrorMap().get(-code) ?? [`errno ${code}`, 'unknown error'];
+  const advice = { EMFILE: '; raise `ulimit -n`', ENOMEM: '; free memory, or raise `ulimit -v` or vm.max_map_count' };
+  return new CollectiveError('SystemError', `${call} failed: ${text} (${name})${advice[name as 'EMFILE'] ?? ''}`);
+}
+
+/** Passes on the result of a call that reports failure as -1. */
+export function check(call: string, result: number): number {
+  if (result === -1) throw systemError(call);
+  return result;
+}
+
+export const close = bind<[fd: number]>('int close(int)');
+
+/** The address of an array's first element. V8 never moves the contents of an `ArrayBuffer`. */
+export function addressOf(buffer: ArrayBufferLike, byteOffset = 0): number {
+  return Number(koffi.address(new Uint8Array(buffer, byteOffset, 1)));
+}
+
+/** An `ArrayBuffer` over memory that it does not own. */
+export function bufferAt(address: number, bytes: number): ArrayBuffer {
+  return koffi.view(BigInt(address), bytes);
+}
