@@ -1,0 +1,77 @@
+import { PAGE, roundUp } from '../os/pages.js';
+import { Ring } from './link.js';
+
+const MiB = 2 ** 20;
+
+/** The most staging that a rank has for one communicator, and that all its ranks have together. */
+const RANK_STAGING_BYTES = 32 * MiB;
+const TOTAL_STAGING_BYTES = 1024 * MiB;
+
+const DEFAULT_BUFFER_BYTES = 512 * 1024;
+const SLOTS_IN_BUFFER = 8;
+/** Slots start at different offsets within a page, so that their first lines do not compete for one cache set. */
+const SLOT_SKEW = 1152;
+
+export const HEADER_BYTES = 256;
+export const MEMBER_BYTES = 8192;
+
+/** The slots of one pool. */
+export interface PoolShape {
+  readonly slots: number;
+  readonly slotBytes: number;
+  readonly stride: number;
+}
+
+function shapePool(slots: number, wantedBytes: number, budget: number): PoolShape {
+  const room = Math.max(128, Math.floor(budget / slots / 128) * 128);
+  const slotBytes = Math.min(roundUp(wantedBytes, 128), room);
+  return { slots, slotBytes, stride: Math.min(slotBytes + SLOT_SKEW, room) };
+}
+
+/**
+ * The layout of the memory that a communicator's ranks share: a header, a block for each member, a mailbox ring for
+ * each channel and ordered pair, then each rank's staging. Sends and receives have a channel of their own, the last,
+ * with a pool for each peer, so that an unmatched message holds up nothing else.
+ */
+export class Geometry {
+  readonly size: number;
+  readonly channels: number;
+  readonly collectivePool: PoolShape;
+  readonly messagePool: PoolShape;
+  readonly controlBytes: number;
+  readonly stagingBytes: number;
+  readonly #rankBytes: number;
+
+  constructor(size: number, channels: number, bufferBytes = DEFAULT_BUFFER_BYTES) {
+    this.size = size;
+    this.channels = channels;
+    const half = Math.min(RANK_STAGING_BYTES, TOTAL_STAGING_BYTES / size) / 2;
+    const wanted = bufferBytes / SLOTS_IN_BUFFER;
+    this.collectivePool = shapePool(Math.max(SLOTS_IN_BUFFER, 4 * size), wanted, half / channels);
+    this.messagePool = shapePool(SLOTS_IN_BUFFER, wanted, half / size);
+    this.#rankBytes = channels * bytesOf(this.collectivePool) + size * bytesOf(this.messagePool);
+    this.controlBytes = roundUp(this.ring(channels + 1, 0, 0), PAGE);
+    this.stagingBytes = roundUp(this.collectivePoolOffset(size, 0), PAGE);
+  }
+
+  member(rank: number): number {
+    return HEADER_BYTES + rank * MEMBER_BYTES;
+  }
+
+  ring(channel: number, from: number, to: number): number {
+    return this.member(this.size) + ((channel * this.size + from) * this.size + to) * Ring.Bytes;
+  }
+
+  /** Staging offsets are never 0, which means "nowhere" in a mailbox. */
+  collectivePoolOffset(rank: number, channel: number): number {
+    return 128 + rank * this.#rankBytes + channel * bytesOf(this.collectivePool);
+  }
+
+  messagePoolOffset(rank: number, peer: number): number {
+    return this.collectivePoolOffset(rank, this.channels) + peer * bytesOf(this.messagePool);
+  }
+}
+
+function bytesOf({ slots, stride }: PoolShape): number {
+  return slots * stride;
+}

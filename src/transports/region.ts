@@ -1,0 +1,82 @@
+import { mapBulk, mapControl, unmap, views } from '../memory/window.js';
+import { createMemoryFile, discard } from '../os/pages.js';
+import type { Geometry } from './geometry.js';
+
+const { i32 } = views;
+
+/** Byte offsets in a region's header. */
+export const enum Header {
+  /** 0, or one more than the rank whose verdict ended the communicator. */
+  Failure = 0,
+  Departures = 128,
+}
+
+/** Byte offsets in a member's block, which only that member writes. */
+export const enum Member {
+  /** 1 while it writes into a peer's array. */
+  Writing = 0,
+  Left = 4,
+  /** The last turn that it has finished, as a float64. */
+  Finished = 8,
+  Calls = 128,
+  Verdict = 4096,
+}
+
+const REGION_SPACING = 2n ** 32n;
+
+/** The number of regions in a job's file. Each is used once, so a new communicator always finds zeros. */
+export const MAX_REGIONS = 2 ** 30;
+
+/** The file that the ranks of one `init` share, and that holds the region of every communicator derived from it. */
+export interface Commons {
+  readonly id: number;
+  readonly fd: number;
+}
+
+export function createCommonsFile(): number {
+  return createMemoryFile('tsccl-job', BigInt(MAX_REGIONS) * REGION_SPACING);
+}
+
+const mapped = new Map<string, Region>();
+
+/** The memory that one communicator's ranks share, mapped once for all of them that live in this thread. */
+export class Region {
+  readonly geometry: Geometry;
+  readonly control: number;
+  readonly staging: number;
+  readonly #key: string;
+  readonly #offset: bigint;
+  #users = 0;
+
+  private constructor(key: string, fd: number, index: number, geometry: Geometry) {
+    this.geometry = geometry;
+    this.#key = key;
+    this.#offset = BigInt(index) * REGION_SPACING;
+    this.control = mapControl(fd, this.#offset, geometry.controlBytes);
+    this.staging = mapBulk(fd, this.#offset + BigInt(geometry.controlBytes), geometry.stagingBytes);
+  }
+
+  static enter(commons: Commons, index: number, geometry: Geometry): Region {
+    const key = `${commons.id}/${index}`;
+    const region = mapped.get(key) ?? new Region(key, commons.fd, index, geometry);
+    mapped.set(key, region);
+    region.#users++;
+    return region;
+  }
+
+  /** The address of a member's block. */
+  member(rank: number): number {
+    return this.control + this.geometry.member(rank);
+  }
+
+  /** What a rank has sent stays readable after it leaves; the last one out returns the memory. */
+  leave(commons: Commons): void {
+    const { size, controlBytes, stagingBytes } = this.geometry;
+    const last = Atomics.add(i32, (this.control + Header.Departures) / 4, 1) === size - 1;
+    if (last) discard(commons.fd, this.#offset, controlBytes + stagingBytes);
+    if (--this.#users > 0) return;
+    mapped.delete(this.#key);
+    unmap(this.control, controlBytes);
+    unmap(this.staging, stagingBytes);
+  }
+}
