@@ -1,0 +1,55 @@
+import type { Step } from '../plan/step.js';
+
+/** A division of an array into one block for each rank. */
+export interface Blocks {
+  readonly counts: readonly number[];
+  readonly offsets: readonly number[];
+}
+
+/** One rank's view of a collective. */
+export interface Problem {
+  readonly rank: number;
+  readonly size: number;
+  readonly root: number;
+  /** The length of this rank's data, where it is not divided. */
+  readonly count: number;
+  /** How the input divides among receivers, and the output among senders, where they do. */
+  readonly inputs: Blocks;
+  readonly outputs: Blocks;
+}
+
+/** An algorithm for one collective: a pure function that knows nothing of bytes, buffers or transports. */
+export type Algorithm = (problem: Problem) => Step[];
+
+export function blocksOf(counts: readonly number[]): Blocks {
+  let end = 0;
+  const offsets = counts.map((count) => {
+    end += count;
+    return end - count;
+  });
+  return { counts, offsets };
+}
+
+/** Nearly equal slices that start on a cache line of every type, so that no two ranks write to one line. */
+export function slicesOf(count: number, size: number): Blocks {
+  const share = Math.ceil(count / size / 64) * 64;
+  return blocksOf(Array.from({ length: size }, (_, rank) => Math.max(0, Math.min(share, count - rank * share))));
+}
+
+/** The other ranks, starting with the next, so that they do not all turn to the same peer at once. */
+export function peersOf({ rank, size }: Problem): number[] {
+  return Array.from({ length: size - 1 }, (_, distance) => (rank + 1 + distance) % size);
+}
+
+/**
+ * A rank that gets a result must have heard from every rank, or it could succeed in a call that others disagree on.
+ * Where the data does not see to that, an empty message goes between each pair for which `needed` holds.
+ */
+export function greetings(problem: Problem, needed: (from: number, to: number) => boolean): [send: Step, hear: Step] {
+  const { rank } = problem;
+  const peers = peersOf(problem);
+  return [
+    { count: 0, from: [], to: peers.filter((peer) => needed(rank, peer)) },
+    { count: 0, from: peers.filter((peer) => needed(peer, rank)), to: [], stage: 1 },
+  ];
+}

@@ -1,0 +1,82 @@
+// Chooses how a collective runs. It looks only at the fingerprint and at settings that the ranks have compared, so
+// every rank chooses alike.
+import type { ProtocolName, Settings, TunedCollective } from '../config/settings.js';
+import { CollectiveError } from '../errors/collective-error.js';
+import { Kind, nameOf } from '../plan/fingerprint.js';
+import { Inline } from '../transports/link.js';
+import * as dda from './dda.js';
+import type { Algorithm } from './problem.js';
+import * as ring from './ring.js';
+
+export interface Choice {
+  /** `Direct` is for a collective that can only go one way, straight between the ranks concerned. */
+  readonly name: 'DDA' | 'Ring' | 'Direct';
+  readonly algorithm: Algorithm;
+  readonly protocols: readonly ProtocolName[];
+}
+
+interface Candidates {
+  readonly oneShot: Algorithm;
+  readonly twoShot?: Algorithm;
+  /** The collectives that have a choice are those that `NCCL_ALGO` and `NCCL_PROTO` govern. */
+  readonly ring?: Algorithm;
+}
+
+export const CANDIDATES: Readonly<Partial<Record<Kind, Candidates>>> = {
+  [Kind.AllReduce]: { oneShot: dda.oneShotAllReduce, twoShot: dda.twoShotAllReduce, ring: ring.allReduce },
+  [Kind.Reduce]: { oneShot: dda.oneShotReduce, twoShot: dda.twoShotReduce, ring: ring.reduce },
+  [Kind.Scan]: { oneShot: dda.scan },
+  [Kind.ExclusiveScan]: { oneShot: dda.exclusiveScan },
+  [Kind.ReduceScatter]: { oneShot: dda.reduceScatter, ring: ring.reduceScatter },
+  [Kind.Broadcast]: { oneShot: dda.broadcast, ring: ring.broadcast },
+  [Kind.AllGather]: { oneShot: dda.allGather, ring: ring.allGather },
+  [Kind.Gather]: { oneShot: dda.gather },
+  [Kind.Scatter]: { oneShot: dda.scatter },
+  [Kind.AllToAll]: { oneShot: dda.allToAll },
+  [Kind.Barrier]: { oneShot: dda.barrier },
+  [Kind.BroadcastValue]: { oneShot: dda.broadcast },
+  [Kind.AllGatherValue]: { oneShot: dda.allGather },
+  [Kind.GatherValue]: { oneShot: dda.gather },
+  [Kind.Split]: { oneShot: dda.allGather },
+  [Kind.Refused]: { oneShot: () => [] },
+};
+
+export const ALL_PROTOCOLS: readonly ProtocolName[] = ['LL', 'LL128', 'Simple'];
+
+/** Up to here the second hop of a two-shot reduction costs more than reducing everything on every rank. */
+const ONE_SHOT_BYTES = 4096;
+
+/**
+ * @param bytes The size of the whole collective, or undefined if the ranks only learn it from each other: then there
+ *   is no choice, since a ring must know every length beforehand.
+ */
+export function choose(settings: Settings, kind: Kind, size: number, bytes: number | undefined): Choice {
+  const { oneShot, twoShot = oneShot, ring } = CANDIDATES[kind] as Candidates;
+  if (!ring || bytes === undefined || size === 1)
+    return { name: 'Direct', algorithm: oneShot, protocols: ALL_PROTOCOLS };
+
+  const collective = nameOf(kind) as TunedCollective;
+  const protocols = settings.protocols[collective];
+  const named = settings.algorithms[collective];
+  if (named.length === 0 || protocols.length === 0) {
+    const message = `No algorithm/protocol available for ${collective}; check NCCL_ALGO and NCCL_PROTO`;
+    throw new CollectiveError('InvalidUsage', message);
+  }
+  // Naming only algorithms that do not implement this collective leaves it free.
+  const allowed = named.includes('DDA') || !named.includes('Ring');
+  const direct = settings.config.deterministic || (allowed && settings.ddaEnabled && bytes <= settings.ddaThreshold);
+  if (!direct) return { name: 'Ring', algorithm: ring, protocols };
+  return { name: 'DDA', algorithm: bytes <= ONE_SHOT_BYTES ? oneShot : twoShot, protocols };
+}
+
+/** The most bytes that the allowed protocols carry inside a mailbox. */
+export function inlineBytes(protocols: readonly ProtocolName[]): number {
+  if (protocols.includes('LL128')) return Inline.LL128;
+  return protocols.includes('LL') ? Inline.LL : 0;
+}
+
+/** The protocol that carries a message of this size. */
+export function protocolOf(protocols: readonly ProtocolName[], bytes: number): ProtocolName {
+  if (protocols.includes('Simple') && (bytes > inlineBytes(protocols) || protocols.length === 1)) return 'Simple';
+  return protocols.includes('LL') && (bytes <= Inline.LL || !protocols.includes('LL128')) ? 'LL' : 'LL128';
+}

@@ -1,0 +1,132 @@
+// An operation in flight is one record: these cells, its steps, and then any tables. Being plain numbers in shared
+// memory, it can stop anywhere and go on in the other thread.
+
+export const enum Op {
+  // Set by lowering.
+  Signature,
+  Shape,
+  Count,
+  Kernel,
+  /** Bytes of an element, and of its accumulator. */
+  Width,
+  PartialWidth,
+  /** Elements in a chunk. */
+  Chunk,
+  /** The most bytes that travel inside a mailbox. */
+  InlineBytes,
+  /** Each round gives every step one chunk, if it has one left. */
+  Rounds,
+  /** Where the steps end, from the start of the record. */
+  End,
+  /** The chunks rotate through this many channels. */
+  Channels,
+
+  // Set for the communicator.
+  Fabric,
+  /** The link to rank 0 on the first channel. */
+  Links,
+
+  // Set for each call.
+  /** Collectives count from 1; sends and receives have 0. */
+  Turn,
+  Input,
+  Output,
+  /** Where peers find the arrays in this thread's heap, or -1. */
+  InputHeap,
+  OutputHeap,
+  /** The elements that the output holds, if its length is only known on arrival; -1 to allocate it then. */
+  Capacity,
+  /** NaN for none. */
+  Scale,
+  /** For a list of arrays, the record of its {@link Piece}s and their number. */
+  Pieces,
+  PieceCount,
+
+  // Progress.
+  State,
+  Round,
+  /** The next step, from the start of the record. */
+  Cursor,
+  /** 1 once a peer has been told to read this rank's own arrays. */
+  Lends,
+  /** Why it cannot go on, for the calling thread to report: a {@link Fault}, and the rank and count concerned. */
+  Fault,
+  FaultPeer,
+  FaultBox,
+  FaultCount,
+
+  // Scheduling.
+  /** Unique to the operation, and 0 once it has finished. */
+  Serial,
+  Next,
+  /** The first of the operations that wait for this one. */
+  Waiters,
+  /** The pairs of record and serial that this one has yet to wait for. */
+  After,
+  AfterEnd,
+
+  Steps,
+}
+
+export const enum State {
+  New,
+  /** Nothing has been sent or received. */
+  Entered,
+  Moving,
+  /** Cancelled or failed: it finishes without doing anything more. */
+  Void,
+}
+
+export const enum Fault {
+  None,
+  /** The message in `FaultBox` belongs to another call. */
+  Mismatch,
+  /** The output would need `FaultCount` elements. */
+  Overflow,
+  /** A system call failed. */
+  System,
+}
+
+/** Cells of a step. Its sources follow, and then its targets. */
+export const enum Do {
+  Count,
+  /** In round `r` the step works on chunk `r - Lag`. */
+  Lag,
+  Flags,
+  Input,
+  Output,
+  AnswerAt,
+  Reduces,
+  Sources,
+  Targets,
+  Operands,
+}
+
+export const enum Flag {
+  /** These two are the number of partial sources, and whether peers are partial targets. */
+  FromPartial = 1,
+  ToPartial = 2,
+  /** Offer the peer this rank's output for its answer; */
+  OffersOutput = 4,
+  /** failing that, the slot that the message is staged in. */
+  OffersSlot = 8,
+  Answers = 16,
+  Overwritten = 32,
+  Keeps = 64,
+  /** Peers may read the data where it lies. */
+  Lends = 128,
+  /** Not a transfer: learn the lengths of the steps that follow from their first messages. */
+  Measures = 256,
+  /** Not a transfer: choose the sender for the steps that follow. */
+  Chooses = 512,
+}
+
+/** Cells of one array of a list. */
+export const enum Piece {
+  /** The elements in the list up to the end of this array. */
+  End,
+  /** Addresses at which element 0 of the list would lie. */
+  Input,
+  Output,
+  Size,
+}
