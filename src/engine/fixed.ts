@@ -1,0 +1,42 @@
+// What the engine keeps at fixed places in the window. One thread drives it at a time, so one of each is enough.
+
+/** i32 indexes. */
+export const enum Fixed {
+  Owner = 16,
+  /** Counts the times that the engine was offered to the progress thread. */
+  Offers,
+  /** What the progress thread is doing, if not working. */
+  Resting,
+  /** The number of endpoints whose ranks outnumber their cores. */
+  Crowded,
+  /** Stacks of operations: from the caller to the engine, and back. */
+  Submitted,
+  Completed,
+  /** 1 while a report of completed operations is on its way to the caller. */
+  Reported,
+  /** The list of operations that wait for no other. */
+  FirstActive,
+  LastActive,
+  /** The record of this thread as a neighbour. */
+  Self,
+  /** The operands of a kernel. */
+  Table = 1024,
+}
+
+/** The record of an operation that runs at once, without queueing. */
+export const enum Direct {
+  Record = 8192,
+}
+
+/** Tiles through which data outside the window reaches the kernels, one for each operand. */
+export const enum Scratch {
+  Address = 1 << 20,
+  TileBytes = 8192,
+  Stride = TileBytes + 192,
+}
+
+export const enum Outcome {
+  Waiting,
+  Moved,
+  Finished,
+}
