@@ -1,0 +1,60 @@
+// Finds ranks that disagree on a call, and words it.
+import { LOGGED_CALLS, loggedCall } from '../engine/call-log.js';
+import { formatRanks, groupRanks } from '../errors/ranks.js';
+import { views } from '../memory/window.js';
+import { describeCall } from '../plan/fingerprint.js';
+import { Op } from '../plan/layout.js';
+import type { Fabric } from '../transports/fabric.js';
+import { Cell, Word } from '../transports/link.js';
+import { ranksOf } from './presence.js';
+import type { Verdict } from './verdict.js';
+
+const { i32, f64 } = views;
+
+const ADVICE = 'Every rank must make the same collective calls in the same order.';
+
+/** The first recent turn, up to `last`, in which ranks have logged different calls. */
+export function disputedTurn(fabric: Fabric, last: number): number | undefined {
+  const members = ranksOf(fabric).map((rank) => fabric.region.member(rank));
+  for (let turn = Math.max(1, last - LOGGED_CALLS + 1); turn <= last; turn++) {
+    const [first, ...others] = members.flatMap((member) => loggedCall(member, turn) ?? []);
+    if (others.some(({ signature, shape }) => signature !== first.signature || shape !== first.shape)) return turn;
+  }
+  return undefined;
+}
+
+/** Shows each rank's call in a disputed turn, the majority's first. */
+export function dispute(fabric: Fabric, turn: number): Verdict {
+  const calls = ranksOf(fabric).map((rank) => loggedCall(fabric.region.member(rank), turn));
+  const sides = groupRanks(calls.map((call) => call && `${call.signature}/${call.shape}`));
+  const lines = groupRanks(calls.map((call) => call && describeCall(call.signature, call.shape, call.count))).map(
+    ({ value, ranks }) => `  ${formatRanks(ranks)}: ${value}`,
+  );
+  // With no majority, nobody is more to blame than anybody else.
+  const odd = sides[0].ranks.length > sides[1]?.ranks.length ? sides.slice(1) : sides;
+  return {
+    code: 'Mismatch',
+    message: [`The ranks disagree on operation ${turn}:`, ...lines, ADVICE].join('\n'),
+    ranks: odd.flatMap(({ ranks }) => ranks).sort((a, b) => a - b),
+  };
+}
+
+/** Explains a message that an operation refused, where the logs agree or say nothing. */
+export function strayMessage({ rank }: Fabric, op: number): Verdict {
+  const peer = f64[op + Op.FaultPeer];
+  const box = f64[op + Op.FaultBox];
+  const turn = f64[op + Op.Turn];
+  const theirTurn = turn + ((i32[box + Word.Turn] - turn) | 0);
+  const sent = describeCall(i32[box + Word.Signature], i32[box + Word.Shape], f64[box / 2 + Cell.Remaining]);
+  const expected = describeCall(f64[op + Op.Signature], f64[op + Op.Shape], Math.max(0, f64[op + Op.FaultCount]));
+  const lines =
+    turn === 0
+      ? [`Rank ${peer} sent ${sent}, but rank ${rank} receives ${expected}.`, 'A send and its receive must agree.']
+      : [
+          `The ranks disagree on operation ${Math.min(turn, theirTurn)}:`,
+          `  rank ${peer} sends its part of operation ${theirTurn}: ${sent}`,
+          `  rank ${rank} expects that of operation ${turn}: ${expected}`,
+          ADVICE,
+        ];
+  return { code: 'Mismatch', message: lines.join('\n'), ranks: [...new Set([peer, rank])].sort((a, b) => a - b) };
+}
