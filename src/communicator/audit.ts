@@ -1,0 +1,137 @@
+// Looks into operations that are not finishing: ranks that disagree or have gone, faults, and deadlines.
+import { WARN_AFTER_MS } from '../bootstrap/rendezvous.js';
+import { tryAdvance } from '../engine/advance.js';
+import { listener } from '../engine/driver.js';
+import { Outcome } from '../engine/fixed.js';
+import { isActive } from '../engine/scheduler.js';
+import { formatRanks } from '../errors/ranks.js';
+import { dispute, disputedTurn, strayMessage } from '../health/mismatch.js';
+import { departure, goneBefore, isGone, notEntered, ranksOf } from '../health/presence.js';
+import { published, type Verdict } from '../health/verdict.js';
+import { views } from '../memory/window.js';
+import { Fault, Op } from '../plan/layout.js';
+import { ANY } from '../plan/step.js';
+import { type Context, openContexts } from './context.js';
+import { fail, giveUp } from './failure.js';
+import type { Operation } from './operation.js';
+import { auditor, withEngine } from './queue.js';
+
+const { f64 } = views;
+
+/** A disagreement waits this long for late ranks, so that the report can say which call is the odd one. */
+const DISPUTE_GRACE_MS = 250;
+
+/** Whether an operation has its turn and cannot move. The caller must hold the engine. */
+export function isStuck(operation: Operation): boolean {
+  return !operation.settled && isActive(operation.record) && tryAdvance(operation.record) === Outcome.Waiting;
+}
+
+function faultOf({ context, record, description, call }: Operation): Verdict {
+  const count = f64[record + Op.FaultCount];
+  if (f64[record + Op.Fault] === Fault.Mismatch) return strayMessage(context.fabric, record);
+  if (f64[record + Op.Fault] === Fault.Overflow && call.output) {
+    const message = `\`out\` has ${call.output.length} elements, but ${count} arrive in operation ${description}`;
+    return { code: 'InvalidArgument', message, ranks: [] };
+  }
+  return { code: 'SystemError', message: `There is not enough memory for operation ${description}`, ranks: [] };
+}
+
+function peersOf({ context, call }: Operation): number[] {
+  return call.plan.peer === ANY ? ranksOf(context.fabric).filter((rank) => rank !== context.rank) : [call.plan.peer];
+}
+
+/** Who an operation is waiting for, and in words. */
+function absentees(operation: Operation): { ranks: number[]; text: string } {
+  const { context, turn, description } = operation;
+  if (turn === 0) {
+    const ranks = peersOf(operation);
+    return { ranks, text: `nothing has matched ${description} on rank ${context.rank}` };
+  }
+  const ranks = notEntered(context.fabric, turn);
+  if (ranks.length === 0)
+    return { ranks, text: `every rank has entered operation ${description}, but it has not ended` };
+  return {
+    ranks,
+    text: `${formatRanks(ranks)} ${ranks.length === 1 ? 'has' : 'have'} not entered operation ${description}`,
+  };
+}
+
+function checkDeadline(operation: Operation, now: number): void {
+  const waited = now - operation.startedAt;
+  if (waited >= operation.timeout) {
+    const { ranks, text } = absentees(operation);
+    const message = `Timed out after ${operation.timeout} ms: ${text}. See what holds it up, or raise \`timeout\``;
+    giveUp(operation, { code: 'Timeout', message, ranks });
+  } else if (waited >= WARN_AFTER_MS && !operation.warned && operation.timeout !== Infinity) {
+    // Those that are queued behind it have nothing to add.
+    for (const other of operation.context.pending) other.warned = true;
+    operation.context.settings.log.alert(`Waiting for ${WARN_AFTER_MS / 1000} s: ${absentees(operation).text}`);
+  }
+}
+
+/** A send or receive needs its peer only for what that peer has not already done. */
+function checkPeers(operation: Operation, gone: ReadonlySet<number>): void {
+  const { context, call, record } = operation;
+  if (call.plan.peer !== ANY && !gone.has(call.plan.peer)) return;
+  const peers = peersOf(operation);
+  if (peers.length === 0 || !peers.every((peer) => gone.has(peer)) || !isActive(record)) return;
+  withEngine(() => {
+    if (!isStuck(operation) || f64[record + Op.Fault] !== Fault.None) return;
+    fail(context, published(context.fabric) ?? departure(context.fabric, peers, operation.description));
+  });
+}
+
+function auditContext(context: Context, now: number, final: boolean): void {
+  const { fabric, pending } = context;
+  // Ranks that fail publish before they leave, so look in the opposite order.
+  const gone = new Set(ranksOf(fabric).filter((rank) => isGone(fabric, rank)));
+  const verdict = published(fabric);
+  if (verdict) return fail(context, verdict);
+
+  const operations = [...pending];
+  const collective = operations.find(({ turn }) => turn > 0);
+  const disputed = disputedTurn(fabric, collective?.turn ?? context.turn);
+  if (disputed !== undefined) {
+    context.disputedSince = Math.min(context.disputedSince, now);
+    const late = notEntered(fabric, disputed).some((rank) => !gone.has(rank));
+    if (final || !late || now - context.disputedSince >= DISPUTE_GRACE_MS) fail(context, dispute(fabric, disputed));
+    return;
+  }
+
+  const faulty = operations.find(({ record }) => f64[record + Op.Fault] !== Fault.None);
+  if (faulty) {
+    return withEngine(() => {
+      // The peer logged its call before it sent, but perhaps only after we looked.
+      if (disputedTurn(fabric, collective?.turn ?? context.turn) === undefined) fail(context, faultOf(faulty));
+    });
+  }
+
+  const absent = collective ? goneBefore(fabric, collective.turn).filter((rank) => gone.has(rank)) : [];
+  if (collective && absent.length > 0) return fail(context, departure(fabric, absent, collective.description));
+
+  for (const operation of operations) {
+    if (!operation.settled && operation.turn === 0 && gone.size > 0) checkPeers(operation, gone);
+    if (!operation.settled) checkDeadline(operation, now);
+  }
+}
+
+function audit(stalled?: Operation): void {
+  const now = performance.now();
+  for (const context of openContexts) if (context.pending.size > 0) auditContext(context, now, stalled !== undefined);
+  if (!stalled || stalled.settled) return;
+  const message =
+    `This Sync call can never finish: ${absentees(stalled).text}, and every rank lives in this thread. ` +
+    'Use groupSync() or the promise forms';
+  giveUp(stalled, { code: 'InvalidUsage', message, ranks: [] });
+}
+
+/** Has the queue audited. */
+export function startAuditing(): void {
+  auditor.audit = audit;
+  listener.crashed = (cause) => {
+    const message = `The progress thread failed: ${cause.message}`;
+    for (const context of openContexts) {
+      if (context.pending.size > 0) fail(context, { code: 'InternalError', message, ranks: [], cause });
+    }
+  };
+}

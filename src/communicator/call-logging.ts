@@ -1,0 +1,63 @@
+import type { DType, ReduceOp } from '../kernels/table.js';
+import { OPERATORS } from '../kernels/table.js';
+import { Subsystem } from '../log/logger.js';
+import { base } from '../memory/window.js';
+import { type Kind, nameOf, partsOf } from '../plan/fingerprint.js';
+import type { Call } from './call.js';
+import type { Context } from './context.js';
+import { Role } from './planner.js';
+import type { Span } from './span.js';
+
+/** NCCL's numbers, in order, and then ours. */
+const NCCL_TYPES: readonly DType[] = [
+  'int8',
+  'uint8',
+  'int32',
+  'uint32',
+  'int64',
+  'uint64',
+  'float16',
+  'float32',
+  'float64',
+  'bfloat16',
+  'float8e4m3',
+  'float8e5m2',
+  'int16',
+  'uint16',
+];
+const NCCL_OPERATORS: readonly ReduceOp[] = ['sum', 'prod', 'max', 'min', 'avg', 'and', 'or', 'xor'];
+
+/** "AllReduce", as NCCL spells it. */
+export function titleOf(kind: Kind): string {
+  return nameOf(kind).replace(/(?:^| )(.)/g, (_, letter: string) => letter.toUpperCase());
+}
+
+function pointer(span: Span | undefined): string {
+  return span?.length ? `0x${(base + span.address).toString(16)}` : '(nil)';
+}
+
+const streamNumbers = new WeakMap<object, number>();
+let streams = 0;
+
+function streamPointer(stream: object | undefined): string {
+  if (!stream) return '(nil)';
+  if (!streamNumbers.has(stream)) streamNumbers.set(stream, ++streams);
+  return `0x${streamNumbers.get(stream)?.toString(16)}`;
+}
+
+/** NCCL's line for each call, and for how it will run. */
+export function logCall(context: Context, call: Call): void {
+  const { log } = context.settings;
+  const { role, peer, signature, count, bytes, algorithm, protocol } = call.plan;
+  const { kind, type, opId, root } = partsOf(signature);
+  const name = role === Role.Collective ? titleOf(kind) : role === Role.Send ? 'Send' : 'Recv';
+  log.info(
+    Subsystem.COLL,
+    `${name}: opCount ${context.turn.toString(16)} sendbuff ${pointer(call.inputs[0])} recvbuff ${pointer(call.outputs[0])} ` +
+      `count ${count} datatype ${NCCL_TYPES.indexOf(type.name)} op ${NCCL_OPERATORS.indexOf(OPERATORS[opId])} ` +
+      `root ${role === Role.Collective ? root : peer} comm ${context.handle} [nranks=${context.size}] ` +
+      `stream ${streamPointer(call.options.stream)}`,
+  );
+  if (role === Role.Collective)
+    log.info(Subsystem.TUNING, `${name}: ${bytes} Bytes -> Algo ${algorithm} proto ${protocol}`);
+}

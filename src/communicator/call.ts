@@ -1,0 +1,67 @@
+import { views } from '../memory/window.js';
+import { Op, State } from '../plan/layout.js';
+import type { Options } from './arguments.js';
+import type { Plan } from './planner.js';
+import type { Span } from './span.js';
+
+const { f64 } = views;
+
+/** What an operation found out as it ran. */
+export interface Arrival {
+  /** The output, if the engine allocated it. */
+  readonly buffer: ArrayBuffer;
+  /** The length of each block received, and who sent the first. */
+  readonly counts: number[];
+  readonly peer: number;
+}
+
+/** A call with its arguments checked: all that is needed to run it, and nothing done yet. */
+export class Call {
+  readonly plan: Plan;
+  readonly shape: number;
+  readonly options: Options;
+  readonly input: Span | undefined;
+  readonly output: Span | undefined;
+  /** For a list, in place of `input` and `output`. Either may be empty. */
+  list: { readonly inputs: readonly Span[]; readonly outputs: readonly Span[] } | undefined = undefined;
+  scale = Number.NaN;
+  /** What the caller gets, unless that has to be worked out at the end: by `read`, or by `finish` from what arrived. */
+  result: unknown;
+  read: (() => unknown) | undefined = undefined;
+  finish: ((arrival: Arrival) => unknown) | undefined = undefined;
+
+  constructor(plan: Plan, shape: number, options: Options, input: Span | undefined, output: Span | undefined) {
+    this.plan = plan;
+    this.shape = shape;
+    this.options = options;
+    this.input = input;
+    this.output = output;
+    this.result = output?.array;
+  }
+
+  get inputs(): readonly Span[] {
+    return this.list?.inputs ?? (this.input ? [this.input] : []);
+  }
+
+  get outputs(): readonly Span[] {
+    return this.list?.outputs ?? (this.output ? [this.output] : []);
+  }
+
+  /** Readies a record that holds this call's plan. A rank with no output of its own leaves its input where it is. */
+  bind(op: number, turn: number): void {
+    const { input, output } = this;
+    f64[op + Op.Shape] = this.shape;
+    f64[op + Op.Turn] = turn;
+    f64[op + Op.Input] = input === undefined ? 0 : input.address;
+    f64[op + Op.InputHeap] = input === undefined ? -1 : input.heapOffset;
+    f64[op + Op.Output] = output === undefined ? f64[op + Op.Input] : output.address;
+    f64[op + Op.OutputHeap] = output === undefined ? -1 : output.heapOffset;
+    f64[op + Op.Capacity] = output === undefined ? -1 : output.length;
+    f64[op + Op.Scale] = this.scale;
+    f64[op + Op.State] = State.New;
+    f64[op + Op.Round] = 0;
+    f64[op + Op.Cursor] = Op.Steps;
+    f64[op + Op.Lends] = 0;
+    f64[op + Op.Fault] = 0;
+  }
+}

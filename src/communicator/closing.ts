@@ -1,0 +1,98 @@
+// The ways in which a communicator ends: destroy, abort, and the exit of its thread.
+import { writeSync } from 'node:fs';
+import { isMainThread } from 'node:worker_threads';
+import { take } from '../engine/driver.js';
+import { sweep } from '../engine/scheduler.js';
+import { dispute, disputedTurn } from '../health/mismatch.js';
+import { announceLeaving } from '../health/presence.js';
+import { publish, published, type Verdict } from '../health/verdict.js';
+import { Subsystem } from '../log/logger.js';
+import { Neighbour } from '../transports/neighbour.js';
+import { isStuck } from './audit.js';
+import { type Context, errorOf, openContexts } from './context.js';
+import { fail } from './failure.js';
+import type { Operation } from './operation.js';
+import { Role } from './planner.js';
+import { retireFinished, withEngine } from './queue.js';
+
+const DESTROYED: Verdict = { code: 'InvalidUsage', message: 'The communicator has been destroyed', ranks: [] };
+const CANCELLED: Verdict = { code: 'Aborted', message: 'The receive was cancelled by destroy()', ranks: [] };
+
+/** A disagreement that this rank has not been told of, because it only sent. */
+function unnoticedMismatch(context: Context): Verdict | undefined {
+  if (context.failure) return undefined;
+  // Of two ranks that close at once, at least one sees the other's calls after this barrier.
+  announceLeaving(context.fabric);
+  const verdict = published(context.fabric);
+  if (verdict) return verdict.code === 'Mismatch' ? verdict : undefined;
+  const turn = disputedTurn(context.fabric, context.turn);
+  return turn === undefined ? undefined : dispute(context.fabric, turn);
+}
+
+function release(context: Context, how: string): void {
+  if (!openContexts.has(context)) return;
+  const { handle, rank, size, settings } = context;
+  context.release();
+  settings.log.info(
+    Subsystem.DESTROY,
+    `comm ${handle} rank ${rank} nranks ${size} cudaDev 0 busId 0 - ${how} COMPLETE`,
+  );
+}
+
+/** Cancels the receives that have their turn and find no message, and returns the first operation left. */
+function cancelUnmatched(context: Context): Operation | undefined {
+  return withEngine(() => {
+    for (const operation of context.pending) {
+      if (operation.call.plan.role !== Role.Receive || !isStuck(operation) || !operation.unmatched) continue;
+      operation.abandon(CANCELLED);
+      sweep();
+      retireFinished();
+    }
+    return context.pending.values().next().value;
+  });
+}
+
+/** How often a closing communicator looks for receives that have come to their turn unmatched. */
+const CANCEL_MS = 5;
+
+export async function destroy(context: Context): Promise<void> {
+  context.refusal ??= DESTROYED;
+  if (context.pending.size > 0 && cancelUnmatched(context)) {
+    const timer = setInterval(() => cancelUnmatched(context), CANCEL_MS);
+    await Promise.allSettled([...context.pending].map((operation) => operation.outcome()));
+    clearInterval(timer);
+  }
+  if (!openContexts.has(context)) return;
+  const mismatch = unnoticedMismatch(context);
+  if (mismatch) fail(context, mismatch);
+  release(context, 'Destroy');
+  if (mismatch) throw errorOf(mismatch);
+}
+
+export function abort(context: Context, reason: unknown): void {
+  if (!openContexts.has(context)) return;
+  const detail = reason === undefined ? '' : `: ${reason instanceof Error ? reason.message : String(reason)}`;
+  fail(context, { code: 'Aborted', message: `The communicator was aborted${detail}`, ranks: [], cause: reason });
+  release(context, 'Abort');
+}
+
+/** What a rank has sent stays readable after it has gone, so there is nothing to wait for. */
+function leaveAll(): void {
+  take();
+  for (const context of openContexts) {
+    const mismatch = context.pending.size === 0 ? unnoticedMismatch(context) : undefined;
+    if (mismatch) {
+      publish(context.fabric, mismatch);
+      writeSync(2, `tsccl: ${mismatch.message}\n`);
+      process.exitCode ||= 1;
+    }
+    context.refusal ??= DESTROYED;
+    if (isMainThread) announceLeaving(context.fabric);
+    else context.release();
+  }
+  if (!isMainThread) Neighbour.retireSelf();
+}
+
+export function leaveOnExit(): void {
+  if (!process.listeners('exit').includes(leaveAll)) process.on('exit', leaveAll);
+}

@@ -1,0 +1,116 @@
+import type { Endpoint } from '../bootstrap/endpoint.js';
+import type { Terms } from '../bootstrap/join.js';
+import type { Settings } from '../config/settings.js';
+import { CollectiveError } from '../errors/collective-error.js';
+import { announceLeaving } from '../health/presence.js';
+import type { Verdict } from '../health/verdict.js';
+import { Subsystem } from '../log/logger.js';
+import { ANY } from '../plan/step.js';
+import { chooseTransports, Fabric } from '../transports/fabric.js';
+import { Geometry } from '../transports/geometry.js';
+import { Neighbour } from '../transports/neighbour.js';
+import { Region } from '../transports/region.js';
+import type { Operation, Ticket } from './operation.js';
+import { type Plan, Planner, Role } from './planner.js';
+
+/** Operations that run in call order: a communicator's collectives, or its messages with one peer in one direction. */
+export interface Lane {
+  last: Ticket | undefined;
+}
+
+/** Who a communicator's ranks are, and where they meet. */
+export interface Membership {
+  readonly endpoint: Endpoint;
+  /** Each rank's number in the endpoint. */
+  readonly members: readonly number[];
+  readonly terms: readonly Terms[];
+  readonly region: number;
+}
+
+/** Every communicator of this thread that still holds resources. */
+export const openContexts = new Set<Context>();
+
+export function errorOf({ code, message, ranks, cause }: Verdict): CollectiveError {
+  return new CollectiveError(code, message, cause === undefined ? { ranks } : { ranks, cause });
+}
+
+/** The state behind a communicator. */
+export class Context {
+  readonly rank: number;
+  readonly size: number;
+  readonly settings: Settings;
+  readonly endpoint: Endpoint;
+  readonly members: readonly number[];
+  /** The same on every rank, and different for every communicator. */
+  readonly hash: string;
+  readonly fabric: Fabric;
+  readonly planner: Planner;
+  /** Every rank lives in this thread, so waiting cannot bring a call that has not been made. */
+  readonly inThread: boolean;
+  /** The operations that have started and not settled, in call order. */
+  readonly pending = new Set<Operation>();
+  readonly #lanes = new Map<number, Lane>();
+  /** The number of collectives called. */
+  turn = 0;
+  /** Calls are logged or profiled. */
+  watched: boolean;
+  /** Why calls are turned away: a failure, or that the communicator is closing. */
+  refusal: Verdict | undefined = undefined;
+  failure: Verdict | undefined = undefined;
+  /** When a disagreement was first seen. */
+  disputedSince = Infinity;
+
+  constructor({ endpoint, members, terms, region }: Membership, settings: Settings) {
+    this.rank = members.indexOf(endpoint.rank);
+    this.size = members.length;
+    this.settings = settings;
+    this.endpoint = endpoint;
+    this.members = members;
+    this.hash = String(BigInt.asUintN(64, (BigInt(endpoint.commons.id) + BigInt(region)) * 0x9e3779b97f4a7c15n));
+    this.watched = settings.log.enabled(Subsystem.COLL | Subsystem.TUNING);
+    const neighbours = members.map((member) => endpoint.neighbours[member]);
+    this.inThread = neighbours.every((neighbour) => neighbour === Neighbour.self);
+
+    endpoint.retain();
+    try {
+      const transports = chooseTransports(this.rank, terms);
+      const geometry = new Geometry(this.size, settings.channels, settings.bufferBytes);
+      this.fabric = new Fabric(
+        Region.enter(endpoint.commons, region, geometry),
+        this.rank,
+        neighbours,
+        transports,
+        settings.log,
+      );
+    } catch (error) {
+      endpoint.release();
+      throw error;
+    }
+    this.planner = new Planner(this.fabric, settings);
+    openContexts.add(this);
+  }
+
+  /** How the logs point at it. */
+  get handle(): string {
+    return `0x${(this.fabric.record * 8).toString(16)}`;
+  }
+
+  lane({ role, peer }: Pick<Plan, 'role' | 'peer'>): Lane {
+    const key = role === Role.Collective ? 0 : (peer - ANY) * 4 + role;
+    let lane = this.#lanes.get(key);
+    if (!lane) {
+      lane = { last: undefined };
+      this.#lanes.set(key, lane);
+    }
+    return lane;
+  }
+
+  /** Frees everything. No operation may be pending. */
+  release(): void {
+    if (!openContexts.delete(this)) return;
+    announceLeaving(this.fabric);
+    this.fabric.free();
+    this.fabric.region.leave(this.endpoint.commons);
+    this.endpoint.release();
+  }
+}

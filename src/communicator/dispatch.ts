@@ -1,0 +1,168 @@
+// Takes a call from its arguments to its result. With nothing else pending it runs at once in a fixed record, and is
+// queued only if it does not finish quickly.
+import { tryAdvance } from '../engine/advance.js';
+import { Direct, Outcome } from '../engine/fixed.js';
+import { PATIENCE, spin } from '../engine/waiting.js';
+import { CollectiveError } from '../errors/collective-error.js';
+import { views } from '../memory/window.js';
+import { refused } from './blocks.js';
+import type { Call } from './call.js';
+import { logCall } from './call-logging.js';
+import { type Context, errorOf } from './context.js';
+import { giveUp } from './failure.js';
+import { afterTurn, holdsLoop } from './fairness.js';
+import { openGroup } from './group.js';
+import { Operation } from './operation.js';
+import { type Plan, Role } from './planner.js';
+import { enqueue, HOLD_MS, keepMoving, queued as sharedQueue, waitFor } from './queue.js';
+import { Stream, stateOf } from './stream.js';
+
+const { f64 } = views;
+const queued = sharedQueue;
+
+/** Checks a call's arguments and plans it, without doing anything. */
+export type Prepare = (context: Context, data: unknown, options: unknown, peer?: unknown) => Call;
+
+/** How long a promise form waits before returning. The call that it needs may be its caller's next, so not long. */
+const COLLECTIVE_PATIENCE_MS = 0.02;
+const MESSAGE_PATIENCE_MS = 0.001;
+
+let planInRecord: Plan | undefined;
+
+function runsAtOnce(call: Call): boolean {
+  return queued.size === 0 && call.finish === undefined && call.list === undefined;
+}
+
+function runAtOnce(context: Context, call: Call, patience: number): boolean {
+  const { plan } = call;
+  if (plan !== planInRecord) {
+    f64.set(plan.code, Direct.Record);
+    planInRecord = plan;
+  }
+  call.bind(Direct.Record, plan.role === Role.Collective ? ++context.turn : 0);
+  if (tryAdvance(Direct.Record) === Outcome.Finished) return true;
+  return spin(tryAdvance, Direct.Record, context.inThread ? 0 : patience, HOLD_MS / 2);
+}
+
+function resultOf<T>(call: Call): T {
+  return (call.read === undefined ? call.result : call.read()) as T;
+}
+
+/** A collective that is refused uses up its turn, so that the other ranks' call cannot pair with a later one. */
+function refuse(context: Context, role: Role, error: unknown): CollectiveError {
+  if (role === Role.Collective) {
+    const call = refused(context);
+    const group = openGroup();
+    if (group) group.operations.push(new Operation(context, call));
+    else if (!runsAtOnce(call) || !runAtOnce(context, call, 0)) {
+      enqueue([new Operation(context, call)], runsAtOnce(call) ? Direct.Record : 0);
+      keepMoving();
+    }
+  }
+  if (error instanceof CollectiveError) return error;
+  // Such as an output too large to allocate, or a getter that throws.
+  return new CollectiveError('InvalidArgument', `The call was refused: ${String(error)}`, { cause: error });
+}
+
+function prepareCall(
+  context: Context,
+  role: Role,
+  prepare: Prepare,
+  data: unknown,
+  options: unknown,
+  peer: unknown,
+): Call {
+  if (context.refusal !== undefined) throw errorOf(context.refusal);
+  let call: Call;
+  try {
+    call = prepare(context, data, options, peer);
+  } catch (error) {
+    throw refuse(context, role, error);
+  }
+  if (context.watched) logCall(context, call);
+  return call;
+}
+
+export function callSync<T>(
+  context: Context,
+  role: Role,
+  prepare: Prepare,
+  data: unknown,
+  options: unknown,
+  peer?: unknown,
+): T {
+  if (openGroup() !== undefined) {
+    throw new CollectiveError(
+      'InvalidUsage',
+      'A Sync call cannot be in a group; use the promise form inside groupSync()',
+    );
+  }
+  const call = prepareCall(context, role, prepare, data, options, peer);
+  const atOnce = runsAtOnce(call);
+  if (atOnce && runAtOnce(context, call, PATIENCE)) return resultOf(call);
+  const operation = new Operation(context, call);
+  enqueue([operation], atOnce ? Direct.Record : 0);
+  waitFor(operation);
+  return operation.unwrap() as T;
+}
+
+function watchSignal(operation: Operation, signal: AbortSignal): void {
+  const abort = () => {
+    const message = `Operation ${operation.description} was aborted by its signal`;
+    giveUp(operation, { code: 'Aborted', message, ranks: [], cause: signal.reason });
+  };
+  signal.addEventListener('abort', abort);
+  operation.whenSettled(() => signal.removeEventListener('abort', abort));
+}
+
+/** A stream or a group reports its operations' failures, so their own promises need not be awaited. */
+function reportedElsewhere(promise: Promise<unknown>): Promise<unknown> {
+  promise.catch(() => {});
+  return promise;
+}
+
+function rejection(error: unknown, options: unknown): Promise<unknown> {
+  const stream = (options as { stream?: unknown } | undefined)?.stream;
+  const group = openGroup();
+  if (group) group.refusal ??= error;
+  if (stream instanceof Stream) stateOf(stream).failure ??= () => error;
+  return group || stream instanceof Stream ? reportedElsewhere(Promise.reject(error)) : Promise.reject(error);
+}
+
+function defer(operation: Operation, begun: number): Promise<unknown> {
+  const { signal, stream } = operation.call.options;
+  const group = openGroup();
+  if (signal) watchSignal(operation, signal);
+  if (stream) {
+    operation.whenSettled(() => {
+      const { failure } = operation;
+      if (failure) stateOf(stream).failure ??= () => errorOf(failure);
+    });
+  }
+  if (group) group.operations.push(operation);
+  else {
+    enqueue([operation], begun);
+    keepMoving();
+  }
+  return group || stream ? reportedElsewhere(operation.outcome()) : operation.outcome();
+}
+
+export function callAsync<T>(
+  context: Context,
+  role: Role,
+  prepare: Prepare,
+  data: unknown,
+  options: unknown,
+  peer?: unknown,
+): Promise<T> {
+  try {
+    const call = prepareCall(context, role, prepare, data, options, peer);
+    const atOnce = runsAtOnce(call) && openGroup() === undefined;
+    if (atOnce && runAtOnce(context, call, role === Role.Collective ? COLLECTIVE_PATIENCE_MS : MESSAGE_PATIENCE_MS)) {
+      return holdsLoop() ? afterTurn(resultOf<T>(call)) : Promise.resolve(resultOf<T>(call));
+    }
+    return defer(new Operation(context, call), atOnce ? Direct.Record : 0) as Promise<T>;
+  } catch (error) {
+    return rejection(error, options) as Promise<T>;
+  }
+}

@@ -1,0 +1,56 @@
+// Ends operations that cannot finish.
+import { awaitWriters } from '../health/presence.js';
+import { publish, type Verdict } from '../health/verdict.js';
+import type { Allocation } from '../memory/heap.js';
+import type { Context } from './context.js';
+import type { Operation } from './operation.js';
+import { queued, withEngine } from './queue.js';
+
+/** The unsettled operations of this thread that use any of an array made by `comm.alloc`. */
+export function usersOf(allocation: Allocation): Operation[] {
+  return [...queued.values()].filter(
+    ({ call, settled }) => !settled && [...call.inputs, ...call.outputs].some((span) => span.allocation === allocation),
+  );
+}
+
+function failBecause(operation: Operation, reason: string, cause: Verdict): void {
+  if (operation.settled) return;
+  const message = `Operation ${operation.description} ${reason} on another communicator: ${cause.message}`;
+  fail(operation.context, { code: 'Aborted', message, ranks: [] });
+}
+
+/** A peer was stopped in the middle of writing to our arrays, and may wake at any time: move them out of its reach. */
+function withdrawOutputs(operations: readonly Operation[], verdict: Verdict): void {
+  const running = operations.find(({ turn }) => turn > 0);
+  const allocation = running?.call.output?.allocation;
+  if (!allocation) return;
+  for (const user of usersOf(allocation)) failBecause(user, 'shares an array with an operation that failed', verdict);
+  allocation.withdraw();
+}
+
+/** Fails a communicator for good, here and on its peers. When this returns nothing writes to its operations' arrays. */
+export function fail(context: Context, verdict: Verdict): void {
+  if (context.failure) return;
+  context.failure = verdict;
+  context.refusal = verdict;
+  context.settings.log.warn(verdict.message);
+  withEngine(() => {
+    publish(context.fabric, verdict);
+    const operations = [...context.pending];
+    if (operations.length > 0 && !awaitWriters(context.fabric)) withdrawOutputs(operations, verdict);
+    for (const operation of operations) operation.abandon(verdict);
+    // They would otherwise report success for a result made from unspecified data.
+    for (const reader of operations.flatMap(({ readers }) => readers)) {
+      failBecause(reader, 'reads the output of an operation that failed', verdict);
+    }
+  });
+}
+
+/** Gives up on one operation: an unmatched receive alone, anything else with its communicator. */
+export function giveUp(operation: Operation, verdict: Verdict): void {
+  withEngine(() => {
+    if (operation.settled) return;
+    if (operation.unmatched) operation.abandon(verdict);
+    else fail(operation.context, verdict);
+  });
+}

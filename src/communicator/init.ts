@@ -1,0 +1,78 @@
+import { checkJob, checkSize, findJob, type Job } from '../bootstrap/job.js';
+import { type Joined, join, joinInThread } from '../bootstrap/join.js';
+import { type Config, resolveSettings, type Settings } from '../config/settings.js';
+import { startProgressThread } from '../engine/driver.js';
+import { invalid } from '../errors/invalid.js';
+import { checkSignal } from './arguments.js';
+import { Communicator } from './communicator.js';
+
+export interface InitOptions extends Config {
+  /** With `rank` and `size`, joins a job that no launcher started. One rank makes it with `createUniqueId()`. */
+  id?: string;
+  rank?: number;
+  size?: number;
+  /** Stops waiting for the other ranks. */
+  signal?: AbortSignal;
+}
+
+function first(origin: string, { endpoint, terms }: Joined, settings: Settings): Communicator {
+  return new Communicator(origin, { endpoint, members: [...terms.keys()], terms, region: 0 }, settings);
+}
+
+/** The ranks of a launcher's job always meet in one place, so this thread's calls take turns there. */
+let launchedInits: Promise<unknown> = Promise.resolve();
+
+async function joinJob(job: Job, settings: Settings, signal: AbortSignal | undefined): Promise<Communicator> {
+  const warn = (message: string) => settings.log.alert(message);
+  const joined = await join(job, settings, { timeout: settings.initTimeout, since: performance.now(), signal, warn });
+  const communicator = first('ncclCommInitRank', joined, settings);
+  startProgressThread();
+  return communicator;
+}
+
+/**
+ * Joins the job that a launcher started; with no launcher, a world of one. Each call makes a new communicator.
+ * @example
+ * await using comm = await init();
+ */
+export async function init(options: InitOptions = {}): Promise<Communicator> {
+  if (typeof options !== 'object' || options === null) throw invalid('config', 'an object', options);
+  const { id, rank, size, signal, ...config } = options;
+  const explicit = id !== undefined || rank !== undefined || size !== undefined;
+  const job = explicit ? checkJob(id, rank, size) : findJob();
+  checkSignal(signal);
+  const settings = resolveSettings(config);
+  if (!job || job.size === 1) return first('ncclCommInitRank', joinInThread(1, settings)[0], settings);
+  if (explicit) return joinJob(job, settings, signal);
+
+  const joining = launchedInits.then(() => joinJob(job, settings, signal));
+  launchedInits = joining.then(
+    () => {},
+    () => {},
+  );
+  return joining;
+}
+
+/**
+ * Makes every rank of a new job in this thread.
+ * @example
+ * const comms = await initAll(4);
+ * await Promise.all(comms.map((comm) => comm.allReduce(comm.rank)));
+ */
+export async function initAll(size: number, config?: Config): Promise<Communicator[]> {
+  checkSize(size, 'size');
+  const settings = resolveSettings(config);
+  const joined = joinInThread(size, settings);
+  const communicators: Communicator[] = [];
+  // Holding every endpoint meanwhile frees them all if one communicator cannot be made.
+  for (const { endpoint } of joined) endpoint.retain();
+  try {
+    for (const rank of joined) communicators.push(first('ncclCommInitAll', rank, settings));
+    return communicators;
+  } catch (error) {
+    for (const communicator of communicators) communicator.abort(error);
+    throw error;
+  } finally {
+    for (const { endpoint } of joined) endpoint.release();
+  }
+}

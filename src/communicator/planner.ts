@@ -1,0 +1,151 @@
+import { type Blocks, blocksOf } from '../algorithms/problem.js';
+import { ALL_PROTOCOLS, type Choice, choose, inlineBytes, protocolOf } from '../algorithms/tuner.js';
+import type { ProtocolName, Settings } from '../config/settings.js';
+import { Subsystem } from '../log/logger.js';
+import { Kind, partsOf } from '../plan/fingerprint.js';
+import { Op } from '../plan/layout.js';
+import { lower } from '../plan/lower.js';
+import { ANY, LOCAL, type Step } from '../plan/step.js';
+import type { Fabric } from '../transports/fabric.js';
+
+export const enum Role {
+  Collective,
+  Send,
+  Receive,
+}
+
+/** A lowered plan, ready to be bound to buffers. */
+export interface Plan {
+  readonly code: Float64Array;
+  readonly role: Role;
+  /** The other end of a send or receive, or `ANY`. */
+  readonly peer: number;
+  readonly signature: number;
+  readonly count: number;
+  /** Its lengths are known only on arrival. */
+  readonly measured: boolean;
+  readonly algorithm: Choice['name'];
+  readonly protocol: ProtocolName;
+  /** The size of the whole operation, for the logs. */
+  readonly bytes: number;
+}
+
+/** The division of a collective's data where it is not even. An absent side is not divided, or is measured. */
+export interface Division {
+  readonly inputs?: readonly number[];
+  readonly outputs?: readonly number[];
+  readonly measured?: boolean;
+}
+
+const MAX_CACHED_PLANS = 1024;
+const CONNECTED = { DDA: 'Connected all DDA peers', Ring: 'Connected all rings' };
+
+/** Makes and caches one communicator's plans, and connects the peers that each needs. */
+export class Planner {
+  readonly connected = new Set<keyof typeof CONNECTED>();
+  readonly #fabric: Fabric;
+  readonly #settings: Settings;
+  readonly #cache = new Map<number, Map<number, Plan>>();
+  #cached = 0;
+  #last: Plan | undefined;
+
+  constructor(fabric: Fabric, settings: Settings) {
+    this.#fabric = fabric;
+    this.#settings = settings;
+  }
+
+  /** A collective in which each rank's data, or each block of it, has `count` elements. */
+  even(signature: number, count: number): Plan {
+    const last = this.#last;
+    if (last !== undefined && last.signature === signature && last.count === count) return last;
+    this.#last = this.#cache.get(signature)?.get(count) ?? this.#keep(signature, this.uneven(signature, count, {}));
+    return this.#last;
+  }
+
+  uneven(signature: number, count: number, { inputs, outputs, measured = false }: Division): Plan {
+    const { rank, region } = this.#fabric;
+    const { size } = region.geometry;
+    const { kind, type, root } = partsOf(signature);
+    const divide = (counts?: readonly number[]): Blocks => blocksOf(counts ?? new Array(size).fill(count));
+    const problem = { rank, size, root, count, inputs: divide(inputs), outputs: divide(outputs) };
+
+    const blocks = kind === Kind.AllGather ? problem.outputs : kind === Kind.ReduceScatter ? problem.inputs : undefined;
+    const bytes = type.bytes * (blocks ? blocks.counts.reduce((sum, length) => sum + length) : count);
+    const choice = choose(this.#settings, kind, size, measured ? undefined : bytes);
+    const plan = this.#lower(choice.algorithm(problem), choice, {
+      role: Role.Collective,
+      peer: rank,
+      signature,
+      count,
+      measured,
+      bytes,
+    });
+    if (choice.name !== 'Direct') this.#noteConnected(choice.name);
+    return plan;
+  }
+
+  /** A send or receive. A value's length is measured by the receiver. */
+  message(role: Role, peer: number, signature: number, count: number): Plan {
+    // Negative keys cannot be signatures, and a message's signature is below 2^12.
+    const key = -(((peer - ANY) * 4 + role) * 4096 + signature);
+    const cached = this.#cache.get(key)?.get(count);
+    if (cached) return cached;
+    const { kind, type } = partsOf(signature);
+    const step = role === Role.Send ? { count, from: [LOCAL], to: [peer] } : { count, from: [peer], to: [LOCAL] };
+    const measured = role === Role.Receive && kind === Kind.ValueMessage;
+    const about = { role, peer, signature, count, measured, bytes: count * type.bytes };
+    return this.#keep(key, this.#lower([step], { name: 'Direct', protocols: ALL_PROTOCOLS }, about));
+  }
+
+  /** Connects now what would otherwise be connected at first use. */
+  connectAll(): void {
+    const { size } = this.#fabric.region.geometry;
+    if (size === 1) return;
+    for (let peer = 0; peer < size; peer++) if (peer !== this.#fabric.rank) this.#fabric.connect(peer);
+    if (this.#settings.ddaEnabled) this.#noteConnected('DDA');
+    this.#noteConnected('Ring');
+  }
+
+  #noteConnected(name: keyof typeof CONNECTED): void {
+    if (!this.connected.has(name)) this.#settings.log.info(Subsystem.INIT, CONNECTED[name]);
+    this.connected.add(name);
+  }
+
+  #lower(
+    steps: Step[],
+    { name, protocols }: Omit<Choice, 'algorithm'>,
+    about: Omit<Plan, 'code' | 'algorithm' | 'protocol'>,
+  ): Plan {
+    const fabric = this.#fabric;
+    const { size, channels, collectivePool, messagePool } = fabric.region.geometry;
+    const { role, peer, signature, count, measured, bytes } = about;
+    const peers = peer === ANY ? fabric.neighbours.keys() : steps.flatMap(({ from, to }) => [...from, ...to]);
+    for (const other of peers) if (other !== LOCAL) fabric.connect(other);
+
+    const isCollective = role === Role.Collective;
+    const inline = inlineBytes(protocols);
+    const code = lower(steps, {
+      signature,
+      size,
+      channels: isCollective ? channels : 1,
+      messageBytes: protocols.includes('Simple') ? (isCollective ? collectivePool : messagePool).slotBytes : inline,
+      inlineBytes: inline,
+      measured,
+    });
+    code[Op.Fabric] = fabric.record;
+    code[Op.Links] = fabric.links(isCollective ? 0 : channels);
+    code[Op.Count] = count;
+    const longest = steps.reduce((most, step) => Math.max(most, step.count), 0);
+    const protocol = protocolOf(protocols, longest * code[Op.Width]);
+    return { code, role, peer, signature, count, measured, algorithm: name, protocol, bytes };
+  }
+
+  #keep(key: number, plan: Plan): Plan {
+    if (++this.#cached > MAX_CACHED_PLANS) {
+      this.#cache.clear();
+      this.#cached = 1;
+    }
+    this.#cache.set(key, (this.#cache.get(key) ?? new Map()).set(plan.count, plan));
+    return plan;
+  }
+}

@@ -1,0 +1,111 @@
+import { types } from 'node:util';
+import { CollectiveError } from '../errors/collective-error.js';
+import { invalid } from '../errors/invalid.js';
+import { type DType, type ElementType, TYPE_NAMED } from '../kernels/table.js';
+import { type Allocation, allocationOf } from '../memory/heap.js';
+import { base } from '../memory/window.js';
+import { addressOf } from '../os/libc.js';
+import type { TypedArray } from './types.js';
+
+const INFERRED: Readonly<Record<string, DType>> = {
+  Int8Array: 'int8',
+  Uint8Array: 'uint8',
+  Uint8ClampedArray: 'uint8',
+  Int16Array: 'int16',
+  Uint16Array: 'uint16',
+  Int32Array: 'int32',
+  Uint32Array: 'uint32',
+  BigInt64Array: 'int64',
+  BigUint64Array: 'uint64',
+  Float16Array: 'float16',
+  Float32Array: 'float32',
+  Float64Array: 'float64',
+};
+
+/** What `comm.alloc` was told a buffer holds, where the kind of array does not say. */
+export const declaredTypes = new WeakMap<ArrayBufferLike, ElementType>();
+
+/** A caller's array, checked and located. It keeps the array alive. */
+export class Span {
+  readonly array: TypedArray;
+  readonly length: number;
+  /** The type that the kind of array stores, and the one that it is taken to hold. */
+  readonly storage: ElementType;
+  readonly type: ElementType;
+  readonly address: number;
+  readonly end: number;
+  readonly allocation: Allocation | undefined;
+
+  constructor(value: unknown, name: string) {
+    if (!types.isTypedArray(value)) throw invalid(name, 'a typed array', value);
+    const array = value as TypedArray;
+    const { buffer, length } = array;
+    if ((buffer as ArrayBuffer).resizable || (buffer as SharedArrayBuffer).growable) {
+      throw new CollectiveError(
+        'InvalidArgument',
+        `\`${name}\` is on a resizable buffer; copy it to one of fixed length`,
+      );
+    }
+    if (length === 0 && isDetached(buffer)) {
+      throw new CollectiveError(
+        'InvalidArgument',
+        `\`${name}\` is detached: its buffer was transferred, or its WebAssembly memory grew`,
+      );
+    }
+    this.array = array;
+    this.length = length;
+    this.storage = TYPE_NAMED[INFERRED[array[Symbol.toStringTag]]];
+    this.address = length === 0 ? 0 : addressOf(buffer, array.byteOffset) - base;
+    this.end = this.address + length * this.storage.bytes;
+    this.allocation = allocationOf(buffer);
+    const declared = this.allocation && declaredTypes.get(buffer);
+    this.type = declared?.array === this.storage.array ? declared : this.storage;
+  }
+
+  /** Where peers find it in this thread's heap, or -1. */
+  get heapOffset(): number {
+    return this.allocation === undefined ? -1 : this.allocation.heapOffset(this.address);
+  }
+
+  overlaps(other: Span): boolean {
+    return this.address < other.end && other.address < this.end && this.length > 0 && other.length > 0;
+  }
+
+  /** A new array of the same kind. */
+  another(contents: number | ArrayBuffer): TypedArray {
+    if (typeof contents === 'number') return this.another(new ArrayBuffer(contents * this.storage.bytes));
+    if (Buffer.isBuffer(this.array)) return Buffer.from(contents);
+    return new (Reflect.get(globalThis, this.array[Symbol.toStringTag]))(contents);
+  }
+}
+
+function isDetached(buffer: ArrayBufferLike): boolean {
+  try {
+    new Uint8Array(buffer, 0, 0);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
+const remembered = new WeakMap<object, Span>();
+
+/** Remembering an array costs several times as much as locating it, so only those that keep coming back should be. */
+const CHANCE_OF_REMEMBERING = 1 / 16;
+
+export function spanOf(value: unknown, name: string): Span {
+  const known = remembered.get(value as object);
+  // An array that has been detached since has no elements.
+  if (known !== undefined && known.length === (value as TypedArray).length) return known;
+  const span = new Span(value, name);
+  if (Math.random() < CHANCE_OF_REMEMBERING) remember(span);
+  return span;
+}
+
+export function remember(span: Span): void {
+  if (span.length > 0) remembered.set(span.array, span);
+}
+
+export function forget(span: Span): void {
+  remembered.delete(span.array);
+}

@@ -1,0 +1,11 @@
+export { createUniqueId } from './bootstrap/unique-id.js';
+export type { Communicator, SplitOptions } from './communicator/communicator.js';
+export { group, groupSync } from './communicator/group.js';
+export { type InitOptions, init, initAll } from './communicator/init.js';
+export { Stream, type StreamEvent } from './communicator/stream.js';
+export type * from './communicator/types.js';
+export type { Config, ResolvedConfig } from './config/settings.js';
+export { CollectiveError, type ErrorCode } from './errors/collective-error.js';
+export { decode, encode } from './kernels/codec.js';
+export type { DType, ReduceOp } from './kernels/table.js';
+export { type LaunchOptions, launch } from './launch/launch.js';
