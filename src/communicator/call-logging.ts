@@ -27,11 +27,6 @@ const NCCL_TYPES: readonly DType[] = [
 ];
 const NCCL_OPERATORS: readonly ReduceOp[] = ['sum', 'prod', 'max', 'min', 'avg', 'and', 'or', 'xor'];
 
-/** "AllReduce", as NCCL spells it. */
-export function titleOf(kind: Kind): string {
-  return nameOf(kind).replace(/(?:^| )(.)/g, (_, letter: string) => letter.toUpperCase());
-}
-
 function pointer(span: Span | undefined): string {
   return span?.length ? `0x${(base + span.address).toString(16)}` : '(nil)';
 }
@@ -45,9 +40,11 @@ function streamPointer(stream: object | undefined): string {
   return `0x${streamNumbers.get(stream)?.toString(16)}`;
 }
 
-/** NCCL's line for each call, and for how it will run. */
+/** NCCL's line for each call and for how it will run, and the profiler's lines that are due. */
 export function logCall(context: Context, call: Call): void {
+  context.profiler?.update();
   const { log } = context.settings;
+  if (!log.enabled(Subsystem.COLL | Subsystem.TUNING)) return;
   const { role, peer, signature, count, bytes, algorithm, protocol } = call.plan;
   const { kind, type, opId, root } = partsOf(signature);
   const name = role === Role.Collective ? titleOf(kind) : role === Role.Send ? 'Send' : 'Recv';

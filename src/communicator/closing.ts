@@ -87,8 +87,7 @@ function leaveAll(): void {
       process.exitCode ||= 1;
     }
     context.refusal ??= DESTROYED;
-    if (isMainThread) announceLeaving(context.fabric);
-    else context.release();
+    context.release();
   }
   if (!isMainThread) Neighbour.retireSelf();
 }

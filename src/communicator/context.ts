@@ -3,6 +3,7 @@ import type { Terms } from '../bootstrap/join.js';
 import type { Settings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { announceLeaving } from '../health/presence.js';
+import { Profiler } from '../health/profiler.js';
 import type { Verdict } from '../health/verdict.js';
 import { Subsystem } from '../log/logger.js';
 import { ANY } from '../plan/step.js';
@@ -45,6 +46,7 @@ export class Context {
   readonly hash: string;
   readonly fabric: Fabric;
   readonly planner: Planner;
+  readonly profiler: Profiler | undefined;
   /** Every rank lives in this thread, so waiting cannot bring a call that has not been made. */
   readonly inThread: boolean;
   /** The operations that have started and not settled, in call order. */
@@ -67,14 +69,19 @@ export class Context {
     this.endpoint = endpoint;
     this.members = members;
     this.hash = String(BigInt.asUintN(64, (BigInt(endpoint.commons.id) + BigInt(region)) * 0x9e3779b97f4a7c15n));
-    this.watched = settings.log.enabled(Subsystem.COLL | Subsystem.TUNING);
+    this.watched = settings.log.enabled(Subsystem.COLL | Subsystem.TUNING) || settings.profiler !== undefined;
     const neighbours = members.map((member) => endpoint.neighbours[member]);
     this.inThread = neighbours.every((neighbour) => neighbour === Neighbour.self);
 
     endpoint.retain();
     try {
       const transports = chooseTransports(this.rank, terms);
-      const geometry = new Geometry(this.size, settings.channels, settings.bufferBytes);
+      const geometry = new Geometry(
+        this.size,
+        settings.channels,
+        settings.bufferBytes,
+        settings.profiler !== undefined,
+      );
       this.fabric = new Fabric(
         Region.enter(endpoint.commons, region, geometry),
         this.rank,
@@ -87,6 +94,7 @@ export class Context {
       throw error;
     }
     this.planner = new Planner(this.fabric, settings);
+    this.profiler = settings.profiler && new Profiler(this.fabric, settings.log, settings.profiler, this.hash);
     openContexts.add(this);
   }
 
@@ -109,6 +117,7 @@ export class Context {
   release(): void {
     if (!openContexts.delete(this)) return;
     announceLeaving(this.fabric);
+    this.profiler?.close();
     this.fabric.free();
     this.fabric.region.leave(this.endpoint.commons);
     this.endpoint.release();

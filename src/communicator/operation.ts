@@ -143,6 +143,7 @@ export class Operation {
       this.#settle();
     }
     this.ticket.operation = undefined;
+    if (!this.context.refusal) this.context.profiler?.update();
     giveRecord(record, this.#cells);
     for (const listener of this.#retirementListeners) listener();
   }

@@ -134,6 +134,7 @@ export class Planner {
     });
     code[Op.Fabric] = fabric.record;
     code[Op.Links] = fabric.links(isCollective ? 0 : channels);
+    if (isCollective && this.#settings.profiler) code[Op.Timings] = fabric.region.timings(fabric.rank);
     code[Op.Count] = count;
     const longest = steps.reduce((most, step) => Math.max(most, step.count), 0);
     const protocol = protocolOf(protocols, longest * code[Op.Width]);

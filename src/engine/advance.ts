@@ -5,6 +5,7 @@ import { isAcked, Link } from '../transports/link.js';
 import { chooseSender, measure, stepAfter } from './arrival.js';
 import { logCall, logFinished } from './call-log.js';
 import { Outcome } from './fixed.js';
+import { microseconds, noteTiming } from './timings.js';
 import { hasFailed, transfer } from './transfer.js';
 
 const { f64 } = views;
@@ -38,6 +39,7 @@ export function advance(op: number): Outcome {
   const turn = f64[op + Op.Turn];
   if (f64[op + Op.State] === State.New) {
     if (turn > 0) logCall(member, turn, f64[op + Op.Signature], f64[op + Op.Shape], f64[op + Op.Count]);
+    if (f64[op + Op.Timings] !== 0) f64[op + Op.StartedAt] = microseconds();
     f64[op + Op.State] = State.Entered;
   }
   if (f64[op + Op.Fault] !== Fault.None || hasFailed(fabric)) return Outcome.Waiting;
@@ -69,6 +71,9 @@ export function advance(op: number): Outcome {
 
   if (round < f64[op + Op.Rounds] || (f64[op + Op.Lends] !== 0 && !hasLoansBack(op, fabric))) {
     return spent > 0 ? Outcome.Moved : Outcome.Waiting;
+  }
+  if (f64[op + Op.Timings] !== 0) {
+    noteTiming(f64[op + Op.Timings], turn, f64[op + Op.StartedAt], f64[op + Op.Signature], f64[op + Op.Count]);
   }
   if (turn > 0) logFinished(member, turn);
   return Outcome.Finished;

@@ -66,6 +66,11 @@ export function nameOf(kind: Kind): string {
   return NAMES[kind];
 }
 
+/** "AllReduce", as NCCL's logs spell it. */
+export function titleOf(kind: Kind): string {
+  return NAMES[kind].replace(/(?:^| )(.)/g, (_, letter: string) => letter.toUpperCase());
+}
+
 export function isReduction(kind: Kind): boolean {
   return kind <= Kind.ReduceScatter;
 }

@@ -25,6 +25,8 @@ export const enum Op {
   Fabric,
   /** The link to rank 0 on the first channel. */
   Links,
+  /** Where this rank notes how long collectives take, or 0. */
+  Timings,
 
   // Set for each call.
   /** Collectives count from 1; sends and receives have 0. */
@@ -44,6 +46,7 @@ export const enum Op {
 
   // Progress.
   State,
+  StartedAt,
   Round,
   /** The next step, from the start of the record. */
   Cursor,

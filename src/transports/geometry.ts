@@ -14,6 +14,7 @@ const SLOT_SKEW = 1152;
 
 export const HEADER_BYTES = 256;
 export const MEMBER_BYTES = 8192;
+export const TIMINGS_BYTES = 512 * 1024;
 
 /** The slots of one pool. */
 export interface PoolShape {
@@ -30,7 +31,8 @@ function shapePool(slots: number, wantedBytes: number, budget: number): PoolShap
 
 /**
  * The layout of the memory that a communicator's ranks share: a header, a block for each member, a mailbox ring for
- * each channel and ordered pair, then each rank's staging. Sends and receives have a channel of their own, the last,
+ * each channel and ordered pair, the profiler's timings if it is on, then each rank's staging.
+ * Sends and receives have a channel of their own, the last,
  * with a pool for each peer, so that an unmatched message holds up nothing else.
  */
 export class Geometry {
@@ -42,7 +44,7 @@ export class Geometry {
   readonly stagingBytes: number;
   readonly #rankBytes: number;
 
-  constructor(size: number, channels: number, bufferBytes = DEFAULT_BUFFER_BYTES) {
+  constructor(size: number, channels: number, bufferBytes = DEFAULT_BUFFER_BYTES, profiled = false) {
     this.size = size;
     this.channels = channels;
     const half = Math.min(RANK_STAGING_BYTES, TOTAL_STAGING_BYTES / size) / 2;
@@ -50,7 +52,7 @@ export class Geometry {
     this.collectivePool = shapePool(Math.max(SLOTS_IN_BUFFER, 4 * size), wanted, half / channels);
     this.messagePool = shapePool(SLOTS_IN_BUFFER, wanted, half / size);
     this.#rankBytes = channels * bytesOf(this.collectivePool) + size * bytesOf(this.messagePool);
-    this.controlBytes = roundUp(this.ring(channels + 1, 0, 0), PAGE);
+    this.controlBytes = roundUp(this.timings(profiled ? size : 0), PAGE);
     this.stagingBytes = roundUp(this.collectivePoolOffset(size, 0), PAGE);
   }
 
@@ -60,6 +62,10 @@ export class Geometry {
 
   ring(channel: number, from: number, to: number): number {
     return this.member(this.size) + ((channel * this.size + from) * this.size + to) * Ring.Bytes;
+  }
+
+  timings(rank: number): number {
+    return this.ring(this.channels + 1, 0, 0) + rank * TIMINGS_BYTES;
   }
 
   /** Staging offsets are never 0, which means "nowhere" in a mailbox. */

@@ -69,6 +69,10 @@ export class Region {
     return this.control + this.geometry.member(rank);
   }
 
+  timings(rank: number): number {
+    return this.control + this.geometry.timings(rank);
+  }
+
   /** What a rank has sent stays readable after it leaves; the last one out returns the memory. */
   leave(commons: Commons): void {
     const { size, controlBytes, stagingBytes } = this.geometry;

@@ -1,0 +1,45 @@
+// With the latency profiler on, each rank notes how long each collective took in a ring that rank 0 reads.
+import { views } from '../memory/window.js';
+import { TIMINGS_BYTES } from '../transports/geometry.js';
+
+const { f64 } = views;
+
+const enum Entry {
+  Turn,
+  Microseconds,
+  Signature,
+  Count,
+  Size,
+}
+
+const ENTRIES = TIMINGS_BYTES / 8 / Entry.Size;
+
+export interface Timing {
+  readonly microseconds: number;
+  readonly signature: number;
+  readonly count: number;
+}
+
+/** Unlike `performance.now()`, this clock is the same in both threads. */
+export function microseconds(): number {
+  return Number(process.hrtime.bigint()) / 1000;
+}
+
+function entryOf(ring: number, turn: number): number {
+  return ring / 8 + (turn % ENTRIES) * Entry.Size;
+}
+
+export function noteTiming(ring: number, turn: number, since: number, signature: number, count: number): void {
+  const entry = entryOf(ring, turn);
+  f64[entry + Entry.Microseconds] = microseconds() - since;
+  f64[entry + Entry.Signature] = signature;
+  f64[entry + Entry.Count] = count;
+  f64[entry + Entry.Turn] = turn;
+}
+
+/** Undefined if the rank has not finished that turn, or is a whole ring beyond it. */
+export function timingOf(ring: number, turn: number): Timing | undefined {
+  const entry = entryOf(ring, turn);
+  const [noted, microseconds, signature, count] = f64.slice(entry, entry + Entry.Size);
+  return noted === turn ? { microseconds, signature, count } : undefined;
+}
