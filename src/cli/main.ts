@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { CollectiveError } from '../errors/collective-error.js';
+import { addPerfCommand } from './perf/command.js';
 import { addRunCommand } from './run.js';
 
 const USAGE_ERROR = 2;
@@ -15,6 +16,7 @@ const program = new Command('tsccl')
   .showHelpAfterError('(add --help for usage)')
   .exitOverride();
 addRunCommand(program);
+addPerfCommand(program);
 
 try {
   await program.parseAsync();

@@ -2,7 +2,7 @@ import type { DType, ReduceOp } from '../kernels/table.js';
 import { OPERATORS } from '../kernels/table.js';
 import { Subsystem } from '../log/logger.js';
 import { base } from '../memory/window.js';
-import { type Kind, nameOf, partsOf } from '../plan/fingerprint.js';
+import { partsOf, titleOf } from '../plan/fingerprint.js';
 import type { Call } from './call.js';
 import type { Context } from './context.js';
 import { Role } from './planner.js';

@@ -1,0 +1,80 @@
+import { cpus, hostname } from 'node:os';
+import type { Communicator } from '../../index.js';
+import { openJson } from './json.js';
+import type { Options } from './options.js';
+import type { Member, Outcome, Report } from './results.js';
+import { Sweep } from './sweep.js';
+import { openTable } from './table.js';
+
+/** `NCCL_TESTS_MIN_BW` is met by this share of it. */
+const TOLERANCE = 0.9;
+
+function groupOf(rank: number, { split }: Options): number {
+  if (!split) return 0;
+  const { operator, operand } = split;
+  const groups = { '&': rank & operand, '|': rank | operand, '%': rank % operand, '/': Math.floor(rank / operand) };
+  return groups[operator];
+}
+
+function describe(world: Communicator, comm: Communicator, group: number): Member {
+  const transports = [
+    ...new Set(comm.peers.filter((_, rank) => rank !== comm.rank).map((peer) => `${peer.transport}`)),
+  ];
+  const { pid } = process;
+  return {
+    rank: world.rank,
+    group,
+    pid,
+    hostname: hostname(),
+    device: 'cpu',
+    device_info: cpus()[0].model,
+    transports,
+  };
+}
+
+function openReports(options: Options, members: Member[]): Report[] {
+  const files = options.jsonFile === undefined ? [] : [openJson(options.jsonFile, options, members)];
+  return [...files, openTable(options, members)];
+}
+
+/** One rank's part in a run, in which rank 0 reports. Resolves with whether the run passed, on every rank. */
+export default async function runRank(world: Communicator, options: Options): Promise<boolean> {
+  const initialMemory = process.memoryUsage.rss();
+  const group = groupOf(world.rank, options);
+  const comm = (options.split && (await world.split({ color: group }))) ?? world;
+  const sweep = new Sweep(world, comm, options);
+  const members = world.gatherValueSync(describe(world, comm, group));
+  const reports = members ? openReports(options, members) : [];
+
+  let wrong = 0;
+  let cells = 0;
+  let bandwidths = 0;
+  const end = (rest: Pick<Outcome, 'memory' | 'errors'>) => {
+    const { minBandwidth } = options;
+    const bandwidth = bandwidths / cells || 0;
+    const okay = minBandwidth === undefined ? ('unchecked' as const) : bandwidth >= minBandwidth * TOLERANCE;
+    const out_of_bounds = { count: wrong, okay: wrong === 0 };
+    for (const report of reports) report.end({ out_of_bounds, average_bus_bandwidth: { bandwidth, okay }, ...rest });
+    return wrong === 0 && okay !== false;
+  };
+
+  try {
+    for await (const row of sweep.rows()) {
+      for (const report of reports) report.row(row);
+      for (const { nwrong, bus_bw } of [row.out_of_place, row.in_place]) {
+        wrong += nwrong ?? 0;
+        bandwidths += bus_bw;
+        cells++;
+      }
+    }
+  } catch (error) {
+    end({ errors: [(error as Error).message] });
+    throw error;
+  }
+
+  const [initial, peak] = world.allReduceSync([initialMemory, process.resourceUsage().maxRSS * 1024], { op: 'max' });
+  // The others wait for rank 0's verdict: if one left first with a failure, its launcher would cut the footer off.
+  const passed = world.broadcastValueSync(end({ memory: options.memory ? { initial, peak } : undefined, errors: [] }));
+  if (comm !== world) await comm.destroy();
+  return passed;
+}
