@@ -1,17 +1,16 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { MAX_LOCAL_RANKS } from '../bootstrap/unique-id.js';
+import { checkSize } from '../bootstrap/job.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 
 export const DEFAULT_GRACE_PERIOD = 3000;
 /** The longest delay that a timer can hold. */
-export const MAX_DELAY = 2 ** 31 - 1;
+const MAX_DELAY = 2 ** 31 - 1;
 
 export function checkRanks(name: string, value: unknown): number {
-  if (typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= MAX_LOCAL_RANKS) return value;
-  throw invalid(name, `a whole number from 1 to ${MAX_LOCAL_RANKS}`, value);
+  return checkSize(value, name);
 }
 
 export function checkDelay(name: string, value: unknown): number {

@@ -8,6 +8,8 @@ import { describeThrown, isEcho } from './thrown.js';
 
 /** How long an error that blames another rank waits for that rank's own account. */
 const ECHO_MS = 1000;
+/** Ranks that outlast the first to finish by this much might be waiting for it in `init`. */
+const ABSENCE_MS = 100;
 
 /** A job to start. Its values have been checked. */
 export interface JobSpec {
@@ -25,6 +27,7 @@ export interface JobSpec {
   readonly nodeOptions?: readonly string[];
   /** A rank's changes to this process's environment; `undefined` unsets. */
   readonly env?: (rank: number) => NodeJS.ProcessEnv;
+  readonly onNote?: (rank: number, value: unknown) => void;
 }
 
 /** How a job ended. */
@@ -43,6 +46,8 @@ export class Job {
   readonly running = new Map<number, Rank>();
 
   readonly #spec: JobSpec;
+  readonly #id = createUniqueId();
+  readonly #over = new AbortController();
   readonly #outputs = [new MergedOutput(process.stdout), new MergedOutput(process.stderr)];
   readonly #results = new Map<number, unknown>();
   /** Ranks that have reported an error. They are on their way out, and are left to run their exit handlers. */
@@ -50,6 +55,7 @@ export class Job {
   #failure: Failure | undefined;
   #stopping = false;
   #timer: NodeJS.Timeout | undefined;
+  #absence: NodeJS.Timeout | undefined;
   #resolve: (result: JobResult) => void = () => {};
 
   constructor(spec: JobSpec) {
@@ -57,10 +63,9 @@ export class Job {
     this.done = new Promise((resolve) => {
       this.#resolve = resolve;
     });
-    const id = createUniqueId();
     for (let rank = 0; rank < spec.ranks && !this.#failure; rank++) {
       try {
-        this.running.set(rank, this.#start(rank, id));
+        this.running.set(rank, this.#start(rank));
       } catch (error) {
         this.#fail({ ...failureOfThrown(rank, describeThrown(error)), what: 'could not be started' });
       }
@@ -79,7 +84,7 @@ export class Job {
     for (const [index, rank] of this.running) if (!this.#threw.has(index)) rank.stop(signal);
   }
 
-  #start(rank: number, id: string): Rank {
+  #start(rank: number): Rank {
     const { task, ranks, mode, prefix, stdin = false, nodeOptions = [], env } = this.#spec;
     const label = prefix ? `[${String(rank).padStart(String(ranks - 1).length)}] ` : '';
     const [stdout, stderr] = this.#outputs.map((output) => output.add(label));
@@ -88,7 +93,7 @@ export class Job {
       // It tells node:test that this process's stdout leads to a test runner, which a rank's does not.
       NODE_TEST_CONTEXT: undefined,
       ...env?.(rank),
-      TSCCL_ID: id,
+      TSCCL_ID: this.#id,
       TSCCL_RANK: String(rank),
       TSCCL_SIZE: String(ranks),
     };
@@ -111,6 +116,8 @@ export class Job {
   #onReport(rank: number, report: Report): void {
     if (report.kind === 'returned') {
       this.#results.set(rank, report.value);
+    } else if (report.kind === 'note') {
+      this.#spec.onNote?.(rank, report.value);
     } else if (!this.#threw.has(rank)) {
       this.#threw.add(rank);
       this.#fail(failureOfThrown(rank, report.thrown));
@@ -121,6 +128,7 @@ export class Job {
     this.running.delete(rank);
     const succeeded = exit === 0 && (!this.#spec.needsResult || this.#results.has(rank));
     if (!succeeded && !this.#threw.has(rank)) this.#fail(failureOfExit(rank, exit));
+    if (succeeded) this.#absence ??= setTimeout(() => this.#announceAbsence(rank), ABSENCE_MS);
     this.#finishIfOver();
   }
 
@@ -136,8 +144,15 @@ export class Job {
     }
   }
 
+  async #announceAbsence(rank: number): Promise<void> {
+    const { announceAbsence } = await import('./absence.js');
+    announceAbsence(this.#id, rank, this.#spec.ranks, this.#over.signal);
+  }
+
   #finishIfOver(): void {
     if (this.running.size > 0) return;
+    this.#over.abort();
+    clearTimeout(this.#absence);
     clearTimeout(this.#timer);
     for (const output of this.#outputs) output.close();
     this.#resolve({ results: this.#results, failure: this.#failure });

@@ -9,7 +9,10 @@ export type Task =
 
 /** What a rank tells its launcher. */
 export type Report =
-  { readonly kind: 'returned'; readonly value: unknown } | { readonly kind: 'threw'; readonly thrown: Thrown };
+  | { readonly kind: 'returned'; readonly value: unknown }
+  | { readonly kind: 'threw'; readonly thrown: Thrown }
+  /** For whoever started the job. */
+  | { readonly kind: 'note'; readonly value: unknown };
 
 /** How a rank ended: with an exit code, or killed by a signal. */
 export type Exit = number | NodeJS.Signals;

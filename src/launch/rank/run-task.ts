@@ -3,6 +3,7 @@ import { pathToFileURL } from 'node:url';
 import { CollectiveError } from '../../errors/collective-error.js';
 import { invalid } from '../../errors/invalid.js';
 import type { Report, Task } from '../protocol.js';
+import { reports } from '../tell.js';
 import { describeThrown } from '../thrown.js';
 import { locateSyntaxError } from './syntax-error.js';
 
@@ -19,6 +20,8 @@ export async function runTask(task: Task, send: Send): Promise<void> {
   process.on('uncaughtExceptionMonitor', (error) => {
     if (process.listenerCount('uncaughtException') === 0 && !process.hasUncaughtExceptionCaptureCallback()) fail(error);
   });
+
+  reports.subscribe((report) => send(report as Report));
 
   process.argv.splice(1, Infinity, task.file, ...(task.kind === 'script' ? task.args : []));
   const typescript = /\.[cm]?tsx?$/.test(task.file);
