@@ -10,7 +10,7 @@ function along({ rank, size }: Problem, places: number): number {
 /** Adds this rank's input to what has come through `hops` ranks, and passes that on unfinished. */
 function accumulate(problem: Problem, hops: number, count: number, input: number): Step {
   const to = [along(problem, 1)];
-  if (hops === 0) return { count, from: [LOCAL], input, to };
+  if (hops === 0) return { count, from: [LOCAL], input, to, becomesPartial: problem.size > 2 };
   const from = [along(problem, -1), LOCAL];
   return { count, from, input, to, reduces: hops + 1, fromPartial: hops > 1, toPartial: true };
 }

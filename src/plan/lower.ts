@@ -40,8 +40,8 @@ function flagsOf(step: Step, size: number, width: number): number {
 export function lower(steps: readonly Step[], target: Target): Float64Array {
   const { type, opId } = partsOf(target.signature);
   const partialWidth = accumulatorBytes(type, opId);
-  const widest = steps.some((step) => step.fromPartial || step.toPartial) ? partialWidth : type.bytes;
-  const chunk = Math.floor(target.messageBytes / widest);
+  const partial = steps.some((step) => step.fromPartial || step.toPartial || step.becomesPartial);
+  const chunk = Math.floor(target.messageBytes / (partial ? partialWidth : type.bytes));
   const pipelined = target.measured || steps.some((step) => step.count > chunk);
   const firstLanding = target.measured ? steps.find((step) => step.to.includes(LOCAL)) : undefined;
 

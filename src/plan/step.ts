@@ -22,6 +22,8 @@ export interface Step {
   readonly fromPartial?: boolean;
   /** Peers get the accumulator, not the finished result. */
   readonly toPartial?: boolean;
+  /** A peer passes this data on as accumulators, so it is cut into chunks of which those fit in a message. */
+  readonly becomesPartial?: boolean;
   /** Long messages are cut into chunks. A later stage runs some chunks behind an earlier one, so nobody waits. */
   readonly stage?: number;
   /** The peer answers this message, and the answer lands at this output offset: it may write it there itself. */
