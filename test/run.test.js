@@ -177,10 +177,10 @@ describe('the command line', SIDE_BY_SIDE, () => {
     assert.deepEqual(await startNode(t, [CLI, '--version']).ended, { status: 0, stdout: `${version}\n`, stderr: '' });
   });
 
-  test('runs a CommonJS script as the main module, and loads no native code itself', async (t) => {
+  test('runs a linked CommonJS script as the main module, and loads no native code itself', async (t) => {
     const check =
       'data:text/javascript,process.on("exit",()=>console.error(/koffi/.test(process.report.getReport().sharedObjects)))';
-    const result = await startNode(t, ['--import', check, CLI, 'run', '-n', '1', fixture('launch/main.cjs')]).ended;
+    const result = await startNode(t, ['--import', check, CLI, 'run', '-n', '1', fixture('launch/link.cjs')]).ended;
     assert.deepEqual(result, { status: 0, stdout: '[0] true\n', stderr: '[0] true\nfalse\n' });
   });
 });

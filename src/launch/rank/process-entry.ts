@@ -1,10 +1,22 @@
 // The main module of a rank that is a process.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readSync, writeFileSync } from 'node:fs';
 import { dieWithParent } from '../../os/parent-death.js';
 import { decodeFrame, encodeFrame } from '../frames.js';
+import type { Task } from '../protocol.js';
 import { runTask } from './run-task.js';
 
 const CHANNEL = 3;
+
+/** Not `readFileSync`: its `fstat` of a socket makes Node 20 skip symbolic links in the next module that it resolves. */
+function readTask(): Task {
+  const chunks: Buffer[] = [];
+  for (;;) {
+    const chunk = Buffer.allocUnsafe(65_536);
+    const length = readSync(CHANNEL, chunk);
+    if (length === 0) return decodeFrame(Buffer.concat(chunks));
+    chunks.push(chunk.subarray(0, length));
+  }
+}
 
 dieWithParent(Number(process.argv[2]));
 
@@ -13,4 +25,4 @@ for (const stream of [process.stdout, process.stderr]) {
   (stream as unknown as { _handle: { setBlocking(on: boolean): void } })._handle.setBlocking(true);
 }
 
-await runTask(decodeFrame(readFileSync(CHANNEL)), (report) => writeFileSync(CHANNEL, encodeFrame(report)));
+await runTask(readTask(), (report) => writeFileSync(CHANNEL, encodeFrame(report)));
