@@ -1,10 +1,8 @@
-// Takes a call from its arguments to its result. With nothing else pending it runs at once in a fixed record, and is
-// queued only if it does not finish quickly.
-import { tryAdvance } from '../engine/advance.js';
-import { Direct, Outcome } from '../engine/fixed.js';
-import { PATIENCE, spin } from '../engine/waiting.js';
+// Takes a call from its arguments to its result, in either form.
+import { Direct } from '../engine/fixed.js';
+import { PATIENCE } from '../engine/waiting.js';
 import { CollectiveError } from '../errors/collective-error.js';
-import { views } from '../memory/window.js';
+import { runAtOnce, runsAtOnce } from './at-once.js';
 import { refused } from './blocks.js';
 import type { Call } from './call.js';
 import { logCall } from './call-logging.js';
@@ -13,12 +11,9 @@ import { giveUp } from './failure.js';
 import { afterTurn, holdsLoop } from './fairness.js';
 import { openGroup } from './group.js';
 import { Operation } from './operation.js';
-import { type Plan, Role } from './planner.js';
-import { enqueue, HOLD_MS, keepMoving, queued as sharedQueue, waitFor } from './queue.js';
+import { Role } from './planner.js';
+import { enqueue, keepMoving, waitFor } from './queue.js';
 import { Stream, stateOf } from './stream.js';
-
-const { f64 } = views;
-const queued = sharedQueue;
 
 /** Checks a call's arguments and plans it, without doing anything. */
 export type Prepare = (context: Context, data: unknown, options: unknown, peer?: unknown) => Call;
@@ -26,23 +21,6 @@ export type Prepare = (context: Context, data: unknown, options: unknown, peer?:
 /** How long a promise form waits before returning. The call that it needs may be its caller's next, so not long. */
 const COLLECTIVE_PATIENCE_MS = 0.02;
 const MESSAGE_PATIENCE_MS = 0.001;
-
-let planInRecord: Plan | undefined;
-
-function runsAtOnce(call: Call): boolean {
-  return queued.size === 0 && call.finish === undefined && call.list === undefined;
-}
-
-function runAtOnce(context: Context, call: Call, patience: number): boolean {
-  const { plan } = call;
-  if (plan !== planInRecord) {
-    f64.set(plan.code, Direct.Record);
-    planInRecord = plan;
-  }
-  call.bind(Direct.Record, plan.role === Role.Collective ? ++context.turn : 0);
-  if (tryAdvance(Direct.Record) === Outcome.Finished) return true;
-  return spin(tryAdvance, Direct.Record, context.inThread ? 0 : patience, HOLD_MS / 2);
-}
 
 function resultOf<T>(call: Call): T {
   return (call.read === undefined ? call.result : call.read()) as T;

@@ -1,6 +1,8 @@
+import { oneShotAllReduce } from '../algorithms/dda.js';
 import { type Blocks, blocksOf } from '../algorithms/problem.js';
 import { ALL_PROTOCOLS, type Choice, choose, inlineBytes, protocolOf } from '../algorithms/tuner.js';
 import type { ProtocolName, Settings } from '../config/settings.js';
+import { Exchange } from '../engine/exchange.js';
 import { Subsystem } from '../log/logger.js';
 import { Kind, partsOf } from '../plan/fingerprint.js';
 import { Op } from '../plan/layout.js';
@@ -28,6 +30,8 @@ export interface Plan {
   readonly protocol: ProtocolName;
   /** The size of the whole operation, for the logs. */
   readonly bytes: number;
+  /** A quicker way to run it, for the smallest all-reduces. */
+  readonly exchange: Exchange | undefined;
 }
 
 /** The division of a collective's data where it is not even. An absent side is not divided, or is measured. */
@@ -113,8 +117,8 @@ export class Planner {
 
   #lower(
     steps: Step[],
-    { name, protocols }: Omit<Choice, 'algorithm'>,
-    about: Omit<Plan, 'code' | 'algorithm' | 'protocol'>,
+    { name, protocols, algorithm }: Partial<Choice> & Omit<Choice, 'algorithm'>,
+    about: Omit<Plan, 'code' | 'algorithm' | 'protocol' | 'exchange'>,
   ): Plan {
     const fabric = this.#fabric;
     const { size, channels, collectivePool, messagePool } = fabric.region.geometry;
@@ -138,7 +142,8 @@ export class Planner {
     code[Op.Count] = count;
     const longest = steps.reduce((most, step) => Math.max(most, step.count), 0);
     const protocol = protocolOf(protocols, longest * code[Op.Width]);
-    return { code, role, peer, signature, count, measured, algorithm: name, protocol, bytes };
+    const exchange = algorithm === oneShotAllReduce && size > 1 ? Exchange.of(code, fabric) : undefined;
+    return { code, role, peer, signature, count, measured, algorithm: name, protocol, bytes, exchange };
   }
 
   #keep(key: number, plan: Plan): Plan {

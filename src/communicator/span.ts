@@ -32,6 +32,8 @@ export class Span {
   /** The type that the kind of array stores, and the one that it is taken to hold. */
   readonly storage: ElementType;
   readonly type: ElementType;
+  /** Its elements are what kernels store, which a `Float16Array`'s are not. */
+  readonly holdsBits: boolean;
   readonly address: number;
   readonly end: number;
   readonly allocation: Allocation | undefined;
@@ -55,6 +57,7 @@ export class Span {
     this.array = array;
     this.length = length;
     this.storage = TYPE_NAMED[INFERRED[array[Symbol.toStringTag]]];
+    this.holdsBits = this.storage.name !== 'float16';
     this.address = length === 0 ? 0 : addressOf(buffer, array.byteOffset) - base;
     this.end = this.address + length * this.storage.bytes;
     this.allocation = allocationOf(buffer);

@@ -6,7 +6,8 @@ import { Op, Piece } from '../plan/layout.js';
 import { Fixed, Scratch } from './fixed.js';
 
 const { i32, f64 } = views;
-const { reduce, scale } = loadKernels(memory);
+export const kernels = loadKernels(memory);
+const { reduce, scale } = kernels;
 const base = windowBase;
 const memcpy = copyBytes;
 
