@@ -1,5 +1,4 @@
 // Measures contenders, each a job and one of its variants, against each other at one size.
-const WARM_UP_US = 120_000;
 const TURN_US = 20_000;
 
 export function median(values) {
@@ -7,13 +6,14 @@ export function median(values) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-/** Runs growing batches until caches and the JIT have settled. Returns how many calls fill a turn. */
-async function warmUp(job, task) {
+/** Runs growing batches for `milliseconds`. Returns how many calls fill a turn. */
+async function warmUp(job, task, milliseconds) {
   let calls = 1;
-  for (let spent = 0, batches = 0; spent < WARM_UP_US || (batches < 12 && calls > 2); batches++) {
+  for (let spent = 0, best = Infinity; spent < milliseconds * 1000; ) {
     const time = await job.measure(task, 0, calls);
     spent += time * calls;
-    calls = Math.max(2, Math.min(calls * 8, Math.round(TURN_US / time)));
+    best = Math.min(best, time);
+    calls = Math.max(2, Math.min(calls * 8, Math.round(TURN_US / best)));
   }
   return calls;
 }
@@ -24,10 +24,10 @@ async function warmUp(job, task) {
  */
 export async function sample(contenders, { bytes, inPlace, rounds }) {
   const turns = [];
-  for (const { name, job, variant } of contenders) {
+  for (const { name, job, variant, warmUpMs } of contenders) {
     const task = { variant, bytes, inPlace };
     await job.check(task);
-    turns.push({ name, job, task, calls: await warmUp(job, task), times: [] });
+    turns.push({ name, job, task, calls: await warmUp(job, task, warmUpMs), times: [] });
   }
   for (let round = 0; round < rounds; round++) {
     for (const { job, task, calls, times } of round % 2 ? turns.toReversed() : turns) {

@@ -17,7 +17,7 @@ import { createInterface } from 'node:readline';
 import { coreOf, coresOf } from './cores.js';
 
 const PATIENCE_MS = 120_000;
-const GRACE_MS = 5_000;
+const GRACE_MS = 20_000;
 
 export class Job {
   name;

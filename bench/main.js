@@ -9,6 +9,14 @@ import { PEER_NAMES, peerLibraries, tscclLibrary } from './libraries.js';
 import { parseOptions, USAGE } from './options.js';
 import { heading, row, summary } from './report.js';
 
+const PEER_WARM_UP_MS = 100;
+const JIT_WARM_UP_MS = 250;
+
+/** Ranks that share a core take turns to compile, and the first size has the most to compile. */
+function jitWarmUp(ranks, isFirst) {
+  return JIT_WARM_UP_MS * Math.ceil(ranks / CORES.length) * (isFirst ? 4 : 1);
+}
+
 /** Runs `body` with a job of `ranks` ranks of each library. */
 async function withJobs(libraries, ranks, scratch, body) {
   const jobs = libraries.map(() => new Job());
@@ -20,15 +28,17 @@ async function withJobs(libraries, ranks, scratch, body) {
   }
 }
 
-async function compareAt(bytes, ourJob, variants, peerJobs, options) {
+async function compareAt(ranks, bytes, [ourJob, ...peerJobs], variants, options) {
+  const warmUpMs = jitWarmUp(ranks, bytes === options.sizes[0]);
   const contenders = [
-    ...peerJobs.map((job) => ({ name: job.name, job, variant: 'default' })),
-    ...variants.map((variant) => ({ name: variant, job: ourJob, variant })),
+    ...peerJobs.map((job) => ({ name: job.name, job, variant: 'default', warmUpMs: PEER_WARM_UP_MS })),
+    ...variants.map((variant) => ({ name: variant, job: ourJob, variant, warmUpMs })),
   ];
   const samples = await sample(contenders, { ...options, bytes });
   const table = (names, value) => Object.fromEntries(names.map((name) => [name, value(samples[name])]));
   const peers = Object.fromEntries(peerJobs.map(({ name }) => [name, samples[name]]));
   return {
+    ranks,
     bytes,
     peers,
     tsccl: table(variants, (times) => times),
@@ -54,12 +64,11 @@ async function run(options, scratch) {
 
   for (const ranks of options.ranks) {
     await withJobs([tsccl, ...peers], ranks, scratch, async (jobs) => {
-      const [ourJob, ...peerJobs] = jobs;
       for (const { name, version } of jobs) record.versions[name.split('/')[0]] = version;
-      const names = peerJobs.map(({ name }) => name);
+      const names = peers.map(({ name }) => name);
       console.log(`\n${ranks} ranks\n${heading(names, tsccl.variants)}`);
       for (const bytes of options.sizes) {
-        const result = { ranks, ...(await compareAt(bytes, ourJob, tsccl.variants, peerJobs, options)) };
+        const result = await compareAt(ranks, bytes, jobs, tsccl.variants, options);
         record.results.push(result);
         console.log(row(result));
         save();
