@@ -3,7 +3,7 @@ import { MessageChannel, Worker } from 'node:worker_threads';
 import { memory, views } from '../memory/window.js';
 import { ring } from '../os/bell.js';
 import { Near, Neighbour } from '../transports/neighbour.js';
-import { Fixed } from './fixed.js';
+import { Boot, Fixed } from './fixed.js';
 import { Owner, Resting, swapOwner } from './ownership.js';
 import { listenForReports } from './results.js';
 import { stopRinging } from './waiting.js';
@@ -15,12 +15,18 @@ export const listener = { finished(): void {}, crashed(_error: Error): void {} }
 
 let started = false;
 
+function outwaitLoading(): void {
+  while (Atomics.compareExchange(i32, Fixed.Boot, Boot.Idle, Boot.Forbidden) === Boot.Loading) {
+    Atomics.wait(i32, Fixed.Boot, Boot.Loading);
+  }
+}
+
 /** Starts the progress thread, which takes some tens of ms to come up and never keeps the process alive. */
 export function startProgressThread(): void {
   if (started) return;
   started = true;
   const { port1, port2 } = new MessageChannel();
-  const worker = new Worker(new URL('./progress-thread.js', import.meta.url), {
+  const worker = new Worker(new URL('./progress-entry.js', import.meta.url), {
     name: 'tsccl progress',
     workerData: { tscclWindow: memory, tscclPort: port2 },
     transferList: [port2],
@@ -37,6 +43,7 @@ export function startProgressThread(): void {
     listener.crashed(error);
   });
   worker.unref();
+  process.once('exit', outwaitLoading);
   listenForReports(port1, () => listener.finished());
 }
 

@@ -17,6 +17,8 @@ export const enum Fixed {
   /** The list of operations that wait for no other. */
   FirstActive,
   LastActive,
+  /** Whether the progress thread is loading: a {@link Boot}. */
+  Boot,
   /** The record of this thread as a neighbour. */
   Self,
   /** The operands of a kernel. */
@@ -33,6 +35,12 @@ export const enum Scratch {
   Address = 1 << 20,
   TileBytes = 8192,
   Stride = TileBytes + 192,
+}
+
+export const enum Boot {
+  Idle,
+  Loading,
+  Forbidden,
 }
 
 export const enum Outcome {

@@ -49,18 +49,24 @@ function drive(firstPatience: number): boolean {
   }
 }
 
-let seen = 0;
-let ticks = 0;
-let rang = false;
-for (;;) {
-  const offers = Atomics.load(i32, Fixed.Offers);
-  const fresh = offers !== seen;
-  seen = offers;
-  ticks = fresh ? TICKS : Math.max(0, ticks - 1);
-  const waiting = swapOwner(Owner.Offered, Owner.Thread) && drive(fresh || rang ? PATIENCE : 0);
+export function run(): never {
+  let seen = 0;
+  let ticks = 0;
+  let rang = false;
+  for (;;) {
+    const offers = Atomics.load(i32, Fixed.Offers);
+    const fresh = offers !== seen;
+    seen = offers;
+    ticks = fresh ? TICKS : Math.max(0, ticks - 1);
+    const waiting = swapOwner(Owner.Offered, Owner.Thread) && drive(fresh || rang ? PATIENCE : 0);
 
-  Atomics.store(i32, Fixed.Resting, (waiting ? Resting.OnBell : Resting.OnOffers) | (ticks > 0 ? Resting.Ticking : 0));
-  rang = false;
-  if (!waiting) Atomics.wait(i32, Fixed.Offers, seen, ticks > 0 ? TICK_MS : Infinity);
-  else if (Atomics.load(i32, Fixed.Offers) === seen) rang = sleep(ticks > 0 ? TICK_MS : SLEEP_MS);
+    Atomics.store(
+      i32,
+      Fixed.Resting,
+      (waiting ? Resting.OnBell : Resting.OnOffers) | (ticks > 0 ? Resting.Ticking : 0),
+    );
+    rang = false;
+    if (!waiting) Atomics.wait(i32, Fixed.Offers, seen, ticks > 0 ? TICK_MS : Infinity);
+    else if (Atomics.load(i32, Fixed.Offers) === seen) rang = sleep(ticks > 0 ? TICK_MS : SLEEP_MS);
+  }
 }
