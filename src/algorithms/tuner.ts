@@ -43,14 +43,36 @@ export const CANDIDATES: Readonly<Partial<Record<Kind, Candidates>>> = {
 
 export const ALL_PROTOCOLS: readonly ProtocolName[] = ['LL', 'LL128', 'Simple'];
 
-/** Up to here the second hop of a two-shot reduction costs more than reducing everything on every rank. */
-const ONE_SHOT_BYTES = 4096;
+/** What the tuner assumes of the way between two ranks. */
+export interface Path {
+  /** NCCL's path types: `LOC` within a thread, `SYS` between cores. */
+  readonly type: 'LOC' | 'SYS';
+  /** Microseconds for one hop. */
+  readonly latency: number;
+  /** GB/s. */
+  readonly bandwidth: number;
+}
+
+const CORE_TO_CORE_US = 0.42;
+const CONTEXT_SWITCH_US = 2;
+const BANDWIDTH = 10;
+
+/** Where threads share cores, a hop lasts until each has had its turn. */
+export function pathOf(threads: number, threadsPerCore: number): Path {
+  const latency = threadsPerCore > 1 ? CONTEXT_SWITCH_US : CORE_TO_CORE_US;
+  return Object.freeze({ type: threads === 1 ? 'LOC' : 'SYS', latency, bandwidth: BANDWIDTH });
+}
+
+/** One shot saves a hop, and pays for it by reading all of every peer's data. */
+function prefersOneShot({ latency, bandwidth }: Path, size: number, bytes: number): boolean {
+  return ((size - 1) * bytes) / (1000 * bandwidth) <= latency;
+}
 
 /**
  * @param bytes The size of the whole collective, or undefined if the ranks only learn it from each other: then there
  *   is no choice, since a ring must know every length beforehand.
  */
-export function choose(settings: Settings, kind: Kind, size: number, bytes: number | undefined): Choice {
+export function choose(settings: Settings, path: Path, kind: Kind, size: number, bytes: number | undefined): Choice {
   const { oneShot, twoShot = oneShot, ring } = CANDIDATES[kind] as Candidates;
   if (!ring || bytes === undefined || size === 1)
     return { name: 'Direct', algorithm: oneShot, protocols: ALL_PROTOCOLS };
@@ -66,7 +88,7 @@ export function choose(settings: Settings, kind: Kind, size: number, bytes: numb
   const allowed = named.includes('DDA') || !named.includes('Ring');
   const direct = settings.config.deterministic || (allowed && settings.ddaEnabled && bytes <= settings.ddaThreshold);
   if (!direct) return { name: 'Ring', algorithm: ring, protocols };
-  return { name: 'DDA', algorithm: bytes <= ONE_SHOT_BYTES ? oneShot : twoShot, protocols };
+  return { name: 'DDA', algorithm: prefersOneShot(path, size, bytes) ? oneShot : twoShot, protocols };
 }
 
 /** The most bytes that the allowed protocols carry inside a mailbox. */

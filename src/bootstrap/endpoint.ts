@@ -24,6 +24,8 @@ export class Endpoint {
   readonly places: readonly Place[];
   readonly neighbours: readonly Neighbour[];
   readonly commons: SharedCommons;
+  /** The job's threads for each core that any of them may use; the same on every rank. */
+  readonly threadsPerCore: number;
   readonly #detach: () => void;
   #regions = 0;
   #users = 0;
@@ -36,7 +38,8 @@ export class Endpoint {
     this.commons = commons;
     commons.users++;
     const cores = new Set(places.flatMap((place) => place.cores));
-    this.#detach = attach(new Set(neighbours).size > cores.size);
+    this.threadsPerCore = new Set(neighbours).size / cores.size;
+    this.#detach = attach(this.threadsPerCore > 1);
   }
 
   /** A region of the job's file that nobody has used or will propose. Region 0 is the first communicator's. */

@@ -20,12 +20,13 @@ import { abort, destroy, leaveOnExit } from './closing.js';
 import { Context, errorOf, type Membership, openContexts } from './context.js';
 import { callAsync } from './dispatch.js';
 import { fail, usersOf } from './failure.js';
+import { logInit, logTopology } from './log-lines.js';
 import { allGatherValue } from './messages.js';
 import { Operations } from './operations.js';
 import { Role } from './planner.js';
 import { declaredTypes, forget, remember, Span } from './span.js';
-import { peersOf } from './topology.js';
-import type { ArrayOf, CallOptions, Peer, TypedArray } from './types.js';
+import { peersOf, topologyOf } from './topology.js';
+import type { ArrayOf, CallOptions, Peer, Topology, TypedArray } from './types.js';
 
 export interface SplitOptions extends Pick<CallOptions, 'timeout' | 'signal'> {
   /** Ranks that give the same whole number form a child. `null` takes part, but joins none. */
@@ -57,6 +58,7 @@ export class Communicator extends Operations implements AsyncDisposable {
   readonly channels: number;
   /** Each rank: where it runs, and the transport to it. */
   readonly peers: readonly Peer[];
+  readonly topology: Topology;
   /** Each rank's number in the parent; `null` in a communicator that has none. */
   readonly parentRanks: readonly (number | null)[];
   readonly #context: Context;
@@ -75,18 +77,17 @@ export class Communicator extends Operations implements AsyncDisposable {
     this.config = settings.config;
     this.channels = settings.channels;
     this.peers = peersOf(context);
+    this.topology = topologyOf(context);
     this.parentRanks = Object.freeze(parentRanks ?? this.peers.map(() => null));
     const onThisNode = ({ node }: Peer) => node === this.peers[this.rank].node;
     this.localRank = this.peers.slice(0, this.rank).filter(onThisNode).length;
     this.localSize = this.peers.filter(onThisNode).length;
     this.nodeCount = new Set(this.peers.map(({ node }) => node)).size;
 
-    const { log } = settings;
-    const title = `${origin} comm ${context.handle} rank ${this.rank} nranks ${this.size} cudaDev 0 busId 0`;
-    if (this.rank === 0) log.version();
-    log.info(Subsystem.INIT, `${title} - Init START`);
+    logInit(context, origin, 'START');
+    logTopology(context, this.topology);
     if (!settings.runtimeConnect) context.planner.connectAll();
-    log.info(Subsystem.INIT, `${title} - Init COMPLETE`);
+    logInit(context, origin, 'COMPLETE');
   }
 
   /** The algorithms that have been used, and so are connected. */

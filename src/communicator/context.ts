@@ -1,3 +1,4 @@
+import { pathOf } from '../algorithms/tuner.js';
 import type { Endpoint } from '../bootstrap/endpoint.js';
 import type { Terms } from '../bootstrap/join.js';
 import type { Settings } from '../config/settings.js';
@@ -93,7 +94,7 @@ export class Context {
       endpoint.release();
       throw error;
     }
-    this.planner = new Planner(this.fabric, settings);
+    this.planner = new Planner(this.fabric, settings, pathOf(new Set(neighbours).size, endpoint.threadsPerCore));
     this.profiler = settings.profiler && new Profiler(this.fabric, settings.log, settings.profiler, this.hash);
     openContexts.add(this);
   }

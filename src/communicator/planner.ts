@@ -1,6 +1,6 @@
 import { oneShotAllReduce } from '../algorithms/dda.js';
 import { type Blocks, blocksOf } from '../algorithms/problem.js';
-import { ALL_PROTOCOLS, type Choice, choose, inlineBytes, protocolOf } from '../algorithms/tuner.js';
+import { ALL_PROTOCOLS, type Choice, choose, inlineBytes, type Path, protocolOf } from '../algorithms/tuner.js';
 import type { ProtocolName, Settings } from '../config/settings.js';
 import { Exchange } from '../engine/exchange.js';
 import { Subsystem } from '../log/logger.js';
@@ -47,13 +47,15 @@ const CONNECTED = { DDA: 'Connected all DDA peers', Ring: 'Connected all rings' 
 /** Makes and caches one communicator's plans, and connects the peers that each needs. */
 export class Planner {
   readonly connected = new Set<keyof typeof CONNECTED>();
+  readonly path: Path;
   readonly #fabric: Fabric;
   readonly #settings: Settings;
   readonly #cache = new Map<number, Map<number, Plan>>();
   #cached = 0;
   #last: Plan | undefined;
 
-  constructor(fabric: Fabric, settings: Settings) {
+  constructor(fabric: Fabric, settings: Settings, path: Path) {
+    this.path = path;
     this.#fabric = fabric;
     this.#settings = settings;
   }
@@ -75,7 +77,7 @@ export class Planner {
 
     const blocks = kind === Kind.AllGather ? problem.outputs : kind === Kind.ReduceScatter ? problem.inputs : undefined;
     const bytes = type.bytes * (blocks ? blocks.counts.reduce((sum, length) => sum + length) : count);
-    const choice = choose(this.#settings, kind, size, measured ? undefined : bytes);
+    const choice = choose(this.#settings, this.path, kind, size, measured ? undefined : bytes);
     const plan = this.#lower(choice.algorithm(problem), choice, {
       role: Role.Collective,
       peer: rank,

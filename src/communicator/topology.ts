@@ -1,5 +1,5 @@
 import type { Context } from './context.js';
-import type { Peer } from './types.js';
+import type { Peer, Topology } from './types.js';
 
 export function peersOf({ members, endpoint, fabric }: Context): readonly Peer[] {
   const places = members.map((member) => endpoint.places[member]);
@@ -9,4 +9,10 @@ export function peersOf({ members, endpoint, fabric }: Context): readonly Peer[]
       Object.freeze({ host, pid, node: nodes.indexOf(hostId), device: null, transport: fabric.transports[rank].name }),
     ),
   );
+}
+
+export function topologyOf({ members, settings, planner }: Context): Topology {
+  const ring = Object.freeze([...members.keys()]);
+  const rings = Object.freeze(new Array(settings.channels).fill(ring));
+  return Object.freeze({ rings, trees: Object.freeze([]), path: planner.path });
 }

@@ -1,3 +1,4 @@
+import type { Path } from '../algorithms/tuner.js';
 import type { DType, ReduceOp } from '../kernels/table.js';
 import type { TransportName } from '../transports/transport.js';
 import type { Stream } from './stream.js';
@@ -109,4 +110,13 @@ export interface Peer {
   /** Null for a rank without a GPU. */
   readonly device: number | null;
   readonly transport: TransportName;
+}
+
+/** How the ranks are joined. */
+export interface Topology {
+  /** For each channel, the ranks in the order in which the Ring algorithm passes data. */
+  readonly rings: readonly (readonly number[])[];
+  /** Empty: trees join machines, and every job is on one. */
+  readonly trees: readonly never[];
+  readonly path: Path;
 }

@@ -1,5 +1,5 @@
-import type { DType, ReduceOp } from '../kernels/table.js';
-import { OPERATORS } from '../kernels/table.js';
+// What a communicator logs, in NCCL's words.
+import { type DType, OPERATORS, type ReduceOp } from '../kernels/table.js';
 import { Subsystem } from '../log/logger.js';
 import { base } from '../memory/window.js';
 import { partsOf, titleOf } from '../plan/fingerprint.js';
@@ -7,6 +7,7 @@ import type { Call } from './call.js';
 import type { Context } from './context.js';
 import { Role } from './planner.js';
 import type { Span } from './span.js';
+import type { Topology } from './types.js';
 
 /** NCCL's numbers, in order, and then ours. */
 const NCCL_TYPES: readonly DType[] = [
@@ -57,4 +58,28 @@ export function logCall(context: Context, call: Call): void {
   );
   if (role === Role.Collective)
     log.info(Subsystem.TUNING, `${name}: ${bytes} Bytes -> Algo ${algorithm} proto ${protocol}`);
+}
+
+export function logInit(
+  { settings, handle, hash, rank, size }: Context,
+  origin: string,
+  stage: 'START' | 'COMPLETE',
+): void {
+  const { log, config } = settings;
+  if (rank === 0 && stage === 'START') log.version();
+  const name = config.name === undefined ? '' : ` commName ${config.name}`;
+  const comm = `comm ${handle} rank ${rank} nranks ${size} cudaDev 0 busId 0 commId 0x${BigInt(hash).toString(16)}`;
+  log.info(Subsystem.INIT, `${origin} ${comm}${name} - Init ${stage}`);
+}
+
+export function logTopology({ settings: { log }, rank }: Context, { rings, path }: Topology): void {
+  if (rank !== 0 || !log.enabled(Subsystem.INIT | Subsystem.GRAPH)) return;
+  const pad = (channel: number) => String(channel).padStart(2, '0');
+  for (const [channel, ring] of rings.entries()) {
+    log.info(Subsystem.INIT, `Channel ${pad(channel)}/${pad(rings.length)} : ${ring.join(' ')}`);
+  }
+  log.info(
+    Subsystem.GRAPH,
+    `nChannels ${rings.length}, bw ${path.bandwidth}, latency ${path.latency}, type ${path.type}`,
+  );
 }
