@@ -121,7 +121,8 @@ export function transfer(op: number, step: number, chunk: number): number {
     } else {
       if (slot === 0) {
         pool = f64[link + Link.Pool] | 0;
-        slot = nextSlot(pool);
+        // Keep the `| 0`. Node 20's optimiser can zero a boxed number when it swaps registers with an unboxed one.
+        slot = nextSlot(pool) | 0;
         if (slot === 0) return -1;
         at[next++] = f64[fabric + Fab.Staging] + slot;
       }
