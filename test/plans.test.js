@@ -5,7 +5,7 @@ import { ALL_PROTOCOLS, CANDIDATES, inlineBytes } from '../dist/algorithms/tuner
 import { TYPE_NAMED } from '../dist/kernels/table.js';
 import { isReduction, Kind } from '../dist/plan/fingerprint.js';
 import { Geometry } from '../dist/transports/geometry.js';
-import { Ring } from '../dist/transports/link.js';
+import { Ring } from '../dist/transports/layout.js';
 import { check, upTo } from './support/checker/check.js';
 import { FAULTS } from './support/checker/faults.js';
 

@@ -3,7 +3,7 @@
 import type { ProtocolName, Settings, TunedCollective } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { Kind, nameOf } from '../plan/fingerprint.js';
-import { Inline } from '../transports/link.js';
+import { Box, Inline } from '../transports/layout.js';
 import * as dda from './dda.js';
 import type { Algorithm } from './problem.js';
 import * as ring from './ring.js';
@@ -91,14 +91,19 @@ export function choose(settings: Settings, path: Path, kind: Kind, size: number,
   return { name: 'DDA', algorithm: prefersOneShot(path, size, bytes) ? oneShot : twoShot, protocols };
 }
 
-/** The most bytes that the allowed protocols carry inside a mailbox. */
-export function inlineBytes(protocols: readonly ProtocolName[]): number {
+/** The most bytes that the allowed protocols carry in the flag's own lines. */
+function besideFlag(protocols: readonly ProtocolName[]): number {
   if (protocols.includes('LL128')) return Inline.LL128;
   return protocols.includes('LL') ? Inline.LL : 0;
 }
 
+/** The most bytes that travel inside a mailbox. Simple fills the rest of one, if the lines before are in use. */
+export function inlineBytes(protocols: readonly ProtocolName[], mailboxBytes: number): number {
+  return protocols.includes('LL128') && protocols.includes('Simple') ? mailboxBytes - Box.Data : besideFlag(protocols);
+}
+
 /** The protocol that carries a message of this size. */
 export function protocolOf(protocols: readonly ProtocolName[], bytes: number): ProtocolName {
-  if (protocols.includes('Simple') && (bytes > inlineBytes(protocols) || protocols.length === 1)) return 'Simple';
+  if (protocols.includes('Simple') && (bytes > besideFlag(protocols) || protocols.length === 1)) return 'Simple';
   return protocols.includes('LL') && (bytes <= Inline.LL || !protocols.includes('LL128')) ? 'LL' : 'LL128';
 }

@@ -1,7 +1,7 @@
 // Looks into operations that are not finishing: ranks that disagree or have gone, faults, and deadlines.
 import { WARN_AFTER_MS } from '../bootstrap/rendezvous.js';
-import { tryAdvance } from '../engine/advance.js';
 import { listener } from '../engine/driver.js';
+import { tryAdvance } from '../engine/executor.js';
 import { Outcome } from '../engine/fixed.js';
 import { isActive } from '../engine/scheduler.js';
 import { formatRanks } from '../errors/ranks.js';

@@ -1,4 +1,4 @@
-import { landingSteps } from '../engine/arrival.js';
+import { landingSteps } from '../engine/executor.js';
 import { takeResult } from '../engine/results.js';
 import type { Verdict } from '../health/verdict.js';
 import { giveRecord, takeRecord } from '../memory/records.js';

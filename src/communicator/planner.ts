@@ -2,7 +2,6 @@ import { oneShotAllReduce } from '../algorithms/dda.js';
 import { type Blocks, blocksOf } from '../algorithms/problem.js';
 import { ALL_PROTOCOLS, type Choice, choose, inlineBytes, type Path, protocolOf } from '../algorithms/tuner.js';
 import type { ProtocolName, Settings } from '../config/settings.js';
-import { Exchange } from '../engine/exchange.js';
 import { Subsystem } from '../log/logger.js';
 import { Kind, partsOf } from '../plan/fingerprint.js';
 import { Op } from '../plan/layout.js';
@@ -30,8 +29,8 @@ export interface Plan {
   readonly protocol: ProtocolName;
   /** The size of the whole operation, for the logs. */
   readonly bytes: number;
-  /** A quicker way to run it, for the smallest all-reduces. */
-  readonly exchange: Exchange | undefined;
+  /** It is an all-reduce small enough for the executor's `exchange`. */
+  readonly exchange: boolean;
 }
 
 /** The division of a collective's data where it is not even. An absent side is not divided, or is measured. */
@@ -123,13 +122,13 @@ export class Planner {
     about: Omit<Plan, 'code' | 'algorithm' | 'protocol' | 'exchange'>,
   ): Plan {
     const fabric = this.#fabric;
-    const { size, channels, collectivePool, messagePool } = fabric.region.geometry;
+    const { size, channels, collectivePool, messagePool, mailboxBytes } = fabric.region.geometry;
     const { role, peer, signature, count, measured, bytes } = about;
     const peers = peer === ANY ? fabric.neighbours.keys() : steps.flatMap(({ from, to }) => [...from, ...to]);
     for (const other of peers) if (other !== LOCAL) fabric.connect(other);
 
     const isCollective = role === Role.Collective;
-    const inline = inlineBytes(protocols);
+    const inline = inlineBytes(protocols, mailboxBytes);
     const code = lower(steps, {
       signature,
       size,
@@ -144,7 +143,7 @@ export class Planner {
     code[Op.Count] = count;
     const longest = steps.reduce((most, step) => Math.max(most, step.count), 0);
     const protocol = protocolOf(protocols, longest * code[Op.Width]);
-    const exchange = algorithm === oneShotAllReduce && size > 1 ? Exchange.of(code, fabric) : undefined;
+    const exchange = algorithm === oneShotAllReduce && size > 1 && bytes <= inline && !this.#settings.profiler;
     return { code, role, peer, signature, count, measured, algorithm: name, protocol, bytes, exchange };
   }
 

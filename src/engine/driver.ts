@@ -1,14 +1,13 @@
 // The calling thread's side of sharing the engine with the progress thread.
 import { MessageChannel, Worker } from 'node:worker_threads';
 import { memory, views } from '../memory/window.js';
-import { ring } from '../os/bell.js';
-import { Near, Neighbour } from '../transports/neighbour.js';
+import { Neighbour } from '../transports/neighbour.js';
 import { Boot, Fixed } from './fixed.js';
 import { Owner, Resting, swapOwner } from './ownership.js';
 import { listenForReports } from './results.js';
 import { stopRinging } from './waiting.js';
 
-const { i32, f64 } = views;
+const { i32 } = views;
 
 /** Who hears from the progress thread. */
 export const listener = { finished(): void {}, crashed(_error: Error): void {} };
@@ -79,5 +78,5 @@ export function offer(urgent: boolean): void {
   const resting = Atomics.load(i32, Fixed.Resting);
   if (!urgent && (resting & Resting.Ticking) !== 0) return;
   Atomics.notify(i32, Fixed.Offers);
-  if ((resting & Resting.OnBell) !== 0) ring(f64[Neighbour.self.record + Near.Bell]);
+  if ((resting & Resting.OnBell) !== 0) Neighbour.self.wake();
 }

@@ -21,8 +21,6 @@ export const enum Fixed {
   Boot,
   /** The record of this thread as a neighbour. */
   Self,
-  /** The operands of a kernel. */
-  Table = 1024,
 }
 
 /** The record of an operation that runs at once, without queueing. */
@@ -30,9 +28,16 @@ export const enum Direct {
   Record = 8192,
 }
 
-/** Tiles through which data outside the window reaches the kernels, one for each operand. */
+/** The executor's working space. */
 export const enum Scratch {
-  Address = 1 << 20,
+  /** The address of a kernel's table of operands. */
+  Table = 4096,
+  /** Records with a cell for each operand of a step. */
+  Operands = 1024,
+  Twins = 2048,
+  Locations = 3072,
+  /** The address of the tiles through which data outside the window reaches the kernels, one for each operand. */
+  Tiles = 1 << 20,
   TileBytes = 8192,
   Stride = TileBytes + 192,
 }

@@ -2,7 +2,7 @@
 // between belongs to the thread that is driving. An operation that waits for another is parked on it and costs nothing.
 import { views } from '../memory/window.js';
 import { Op } from '../plan/layout.js';
-import { tryAdvance } from './advance.js';
+import { tryAdvance } from './executor.js';
 import { Fixed, Outcome } from './fixed.js';
 
 const { i32, f64 } = views;

@@ -1,5 +1,6 @@
 // With the latency profiler on, each rank notes how long each collective took in a ring that rank 0 reads.
 import { views } from '../memory/window.js';
+import { Op } from '../plan/layout.js';
 import { TIMINGS_BYTES } from '../transports/geometry.js';
 
 const { f64 } = views;
@@ -21,7 +22,7 @@ export interface Timing {
 }
 
 /** Unlike `performance.now()`, this clock is the same in both threads. */
-export function microseconds(): number {
+function microseconds(): number {
   return Number(process.hrtime.bigint()) / 1000;
 }
 
@@ -29,12 +30,16 @@ function entryOf(ring: number, turn: number): number {
   return ring / 8 + (turn % ENTRIES) * Entry.Size;
 }
 
-export function noteTiming(ring: number, turn: number, since: number, signature: number, count: number): void {
-  const entry = entryOf(ring, turn);
-  f64[entry + Entry.Microseconds] = microseconds() - since;
-  f64[entry + Entry.Signature] = signature;
-  f64[entry + Entry.Count] = count;
-  f64[entry + Entry.Turn] = turn;
+export function startTiming(op: number): void {
+  f64[op + Op.StartedAt] = microseconds();
+}
+
+export function endTiming(op: number): void {
+  const entry = entryOf(f64[op + Op.Timings], f64[op + Op.Turn]);
+  f64[entry + Entry.Microseconds] = microseconds() - f64[op + Op.StartedAt];
+  f64[entry + Entry.Signature] = f64[op + Op.Signature];
+  f64[entry + Entry.Count] = f64[op + Op.Count];
+  f64[entry + Entry.Turn] = f64[op + Op.Turn];
 }
 
 /** Undefined if the rank has not finished that turn, or is a whole ring beyond it. */

@@ -3,7 +3,7 @@ import { performance } from 'node:perf_hooks';
 import { views } from '../memory/window.js';
 import { awaitRing, silence } from '../os/bell.js';
 import { yieldCore } from '../os/cores.js';
-import { Near } from '../transports/neighbour.js';
+import { Near } from '../transports/layout.js';
 import { Fixed, Outcome } from './fixed.js';
 
 const { i32, f64 } = views;
@@ -47,11 +47,11 @@ function self(cell: Near): number {
 /** Asks peers to ring. Look for work once more before sleeping: a message sent just now did not ring. */
 export function askForRing(): void {
   silence(self(Near.Bell));
-  Atomics.store(i32, self(Near.Asleep), 1);
+  Atomics.store(i32, self(Near.Asleep) / 4, 1);
 }
 
 export function stopRinging(): void {
-  if (Atomics.load(i32, self(Near.Asleep)) !== 0) Atomics.store(i32, self(Near.Asleep), 0);
+  if (Atomics.load(i32, self(Near.Asleep) / 4) !== 0) Atomics.store(i32, self(Near.Asleep) / 4, 0);
 }
 
 /** Says whether the bell rang. The limit is short, because nothing can terminate a thread while it is in here. */

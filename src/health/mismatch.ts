@@ -5,7 +5,7 @@ import { views } from '../memory/window.js';
 import { describeCall } from '../plan/fingerprint.js';
 import { Op } from '../plan/layout.js';
 import type { Fabric } from '../transports/fabric.js';
-import { Cell, Word } from '../transports/link.js';
+import { Box } from '../transports/layout.js';
 import { ranksOf } from './presence.js';
 import type { Verdict } from './verdict.js';
 
@@ -44,8 +44,8 @@ export function strayMessage({ rank }: Fabric, op: number): Verdict {
   const peer = f64[op + Op.FaultPeer];
   const box = f64[op + Op.FaultBox];
   const turn = f64[op + Op.Turn];
-  const theirTurn = turn + ((i32[box + Word.Turn] - turn) | 0);
-  const sent = describeCall(i32[box + Word.Signature], i32[box + Word.Shape], f64[box / 2 + Cell.Remaining]);
+  const theirTurn = turn + ((i32[(box + Box.Turn) / 4] - turn) | 0);
+  const sent = describeCall(i32[(box + Box.Signature) / 4], i32[(box + Box.Shape) / 4], f64[(box + Box.Remaining) / 8]);
   const expected = describeCall(f64[op + Op.Signature], f64[op + Op.Shape], Math.max(0, f64[op + Op.FaultCount]));
   const lines =
     turn === 0

@@ -2,7 +2,7 @@
 import { lastFinished, loggedCall } from '../engine/call-log.js';
 import { views } from '../memory/window.js';
 import type { Fabric } from '../transports/fabric.js';
-import { Member } from '../transports/region.js';
+import { Member } from '../transports/layout.js';
 import type { Verdict } from './verdict.js';
 
 const { i32 } = views;

@@ -4,8 +4,7 @@ import type { ErrorCode } from '../errors/collective-error.js';
 import { memory, views } from '../memory/window.js';
 import type { Fabric } from '../transports/fabric.js';
 import { MEMBER_BYTES } from '../transports/geometry.js';
-import { wake } from '../transports/neighbour.js';
-import { Header, Member } from '../transports/region.js';
+import { Header, Member } from '../transports/layout.js';
 
 const { i32 } = views;
 
@@ -34,7 +33,7 @@ export function publish(fabric: Fabric, { code, message, ranks }: Verdict): void
   const text = Buffer.from(shared ? message : `Rank ${rank} failed: ${message}`).subarray(0, MAX_MESSAGE_BYTES);
   spaceOf(fabric, rank).write(`${head}\n${text}`);
   Atomics.compareExchange(i32, (region.control + Header.Failure) / 4, 0, rank + 1);
-  for (const neighbour of fabric.neighbours) wake(neighbour.record);
+  for (const neighbour of fabric.neighbours) neighbour.wake();
 }
 
 export function published(fabric: Fabric): Verdict | undefined {

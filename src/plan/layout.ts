@@ -115,13 +115,12 @@ export const enum Flag {
   OffersSlot = 8,
   Answers = 16,
   Overwritten = 32,
-  Keeps = 64,
   /** Peers may read the data where it lies. */
-  Lends = 128,
+  Lends = 64,
   /** Not a transfer: learn the lengths of the steps that follow from their first messages. */
-  Measures = 256,
+  Measures = 128,
   /** Not a transfer: choose the sender for the steps that follow. */
-  Chooses = 512,
+  Chooses = 256,
 }
 
 /** Cells of one array of a list. */

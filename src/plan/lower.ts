@@ -28,7 +28,6 @@ function flagsOf(step: Step, size: number, width: number): number {
     (answered && size === 2 ? Flag.OffersSlot : 0) |
     (step.answers ? Flag.Answers : 0) |
     (step.overwritten ? Flag.Overwritten : 0) |
-    (step.keeps ? Flag.Keeps : 0) |
     (answered || step.count * width >= MIN_LENT_BYTES ? Flag.Lends : 0)
   );
 }

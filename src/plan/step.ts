@@ -32,6 +32,4 @@ export interface Step {
   readonly answers?: boolean;
   /** A later step overwrites this input when the call is in place, without waiting for the peers to read it. */
   readonly overwritten?: boolean;
-  /** The next step reads the same messages. */
-  readonly keeps?: boolean;
 }

@@ -2,25 +2,22 @@ import { CollectiveError } from '../errors/collective-error.js';
 import { type Logger, Subsystem } from '../log/logger.js';
 import { giveRecord, takeZeroedRecord } from '../memory/records.js';
 import { views } from '../memory/window.js';
-import { Link } from './link.js';
+import { Fab, Header, Link, Pool } from './layout.js';
 import type { Neighbour } from './neighbour.js';
-import { initPool, poolCells } from './pool.js';
-import { Header, type Region } from './region.js';
+import type { Region } from './region.js';
 import { type Connector, chooseTransport, type Offer, shm, type Transport } from './transport.js';
 
 const { f64 } = views;
 
-/** Cells of a fabric's record. Its links follow, channel by channel, and then its pools. */
-export const enum Fab {
-  Size,
-  /** The i32 index of the region's failure word. */
-  Failure,
-  /** The address of this rank's block in the region. */
-  Member,
-  Staging,
-  /** The peer at which the next search for any sender starts. */
-  NextSender,
-  Links,
+function poolCells(slots: number, readers: number): number {
+  return Pool.Entries + slots * (1 + 2 * readers);
+}
+
+function initPool(pool: number, offset: number, stride: number, slots: number, readers: number): void {
+  f64[pool + Pool.Offset] = offset;
+  f64[pool + Pool.Stride] = stride;
+  f64[pool + Pool.Slots] = slots;
+  f64[pool + Pool.EntryCells] = 1 + 2 * readers;
 }
 
 /** Chooses the transport to each rank. Every rank checks every pair, so that all of them fail alike. */
@@ -56,7 +53,7 @@ export class Fabric {
     this.#cells = this.#messagePool(size);
     this.record = takeZeroedRecord(this.#cells);
     f64[this.record + Fab.Size] = size;
-    f64[this.record + Fab.Failure] = (region.control + Header.Failure) / 4;
+    f64[this.record + Fab.Failure] = region.control + Header.Failure;
     f64[this.record + Fab.Member] = region.member(rank);
     f64[this.record + Fab.Staging] = region.staging;
     for (let channel = 0; channel < region.geometry.channels; channel++) {

@@ -1,5 +1,5 @@
 import { PAGE, roundUp } from '../os/pages.js';
-import { Ring } from './link.js';
+import { Ring } from './layout.js';
 
 const MiB = 2 ** 20;
 
@@ -11,6 +11,10 @@ const DEFAULT_BUFFER_BYTES = 512 * 1024;
 const SLOTS_IN_BUFFER = 8;
 /** Slots start at different offsets within a page, so that their first lines do not compete for one cache set. */
 const SLOT_SKEW = 1152;
+
+/** Beyond its first two lines a mailbox has room for data, as much as lets all of them fit in about this. */
+const MAILBOXES_BYTES = 2 * MiB;
+const MAX_BODY_BYTES = 4096;
 
 export const HEADER_BYTES = 256;
 export const MEMBER_BYTES = 8192;
@@ -40,6 +44,7 @@ export class Geometry {
   readonly channels: number;
   readonly collectivePool: PoolShape;
   readonly messagePool: PoolShape;
+  readonly mailboxBytes: number;
   readonly controlBytes: number;
   readonly stagingBytes: number;
   readonly #rankBytes: number;
@@ -52,6 +57,11 @@ export class Geometry {
     this.collectivePool = shapePool(Math.max(SLOTS_IN_BUFFER, 4 * size), wanted, half / channels);
     this.messagePool = shapePool(SLOTS_IN_BUFFER, wanted, half / size);
     this.#rankBytes = channels * bytesOf(this.collectivePool) + size * bytesOf(this.messagePool);
+    const room = Math.min(
+      MAILBOXES_BYTES / ((channels + 1) * size * size * Ring.Depth),
+      this.collectivePool.slotBytes / 16,
+    );
+    this.mailboxBytes = 128 + Math.floor(Math.min(room, MAX_BODY_BYTES) / 128) * 128;
     this.controlBytes = roundUp(this.timings(profiled ? size : 0), PAGE);
     this.stagingBytes = roundUp(this.collectivePoolOffset(size, 0), PAGE);
   }
@@ -61,7 +71,10 @@ export class Geometry {
   }
 
   ring(channel: number, from: number, to: number): number {
-    return this.member(this.size) + ((channel * this.size + from) * this.size + to) * Ring.Bytes;
+    return (
+      this.member(this.size) +
+      ((channel * this.size + from) * this.size + to) * (Ring.HeadBytes + Ring.Depth * this.mailboxBytes)
+    );
   }
 
   timings(rank: number): number {

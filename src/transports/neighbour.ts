@@ -9,8 +9,9 @@ import { createBell, ring } from '../os/bell.js';
 import { close } from '../os/libc.js';
 import { dropLifeline, holdLifeline, isHeld } from '../os/lifeline.js';
 import { mapFile, munmap, PAGE, roundUp } from '../os/pages.js';
+import { Near } from './layout.js';
 
-const { i32, f64 } = views;
+const { f64 } = views;
 
 /** Byte offsets in the status page at the start of a neighbour's heap. */
 const enum Status {
@@ -19,31 +20,10 @@ const enum Status {
   Lifeline = 256,
 }
 
-/** Cells of a neighbour's record. */
-export const enum Near {
-  /** The i32 index of the flag that it sets before sleeping. */
-  Asleep,
-  Bell,
-  Heap,
-  /** The start of its heap is mapped inside the window, */
-  Address,
-  Bytes,
-  /** and outside it once an array lies beyond that: a cell for each length of 2^k bytes, 0 if not mapped. */
-  Far,
-  Size = Far + 48,
-}
-
 const MAX_NEAR_BYTES = 2 ** 30;
 
-/** Wakes a neighbour if it sleeps. Call it after the store that it may be waiting for. */
-export function wake(near: number): void {
-  const asleep = f64[near + Near.Asleep] | 0;
-  if (Atomics.load(i32, asleep) !== 0 && Atomics.exchange(i32, asleep, 0) !== 0) ring(f64[near + Near.Bell]);
-}
-
-/** The address of part of a neighbour's heap. */
-export function reach(near: number, offset: number, bytes: number): number {
-  if (offset + bytes <= f64[near + Near.Bytes]) return f64[near + Near.Address] + offset;
+/** The address of part of a neighbour's heap that lies beyond what is in the window. */
+export function reachFar(near: number, offset: number, bytes: number): number {
   const power = Math.ceil(Math.log2(offset + bytes + 1));
   f64[near + Near.Far + power] ||= mapFile(0, 2 ** power, f64[near + Near.Heap], 0) - base;
   return f64[near + Near.Far + power] + offset;
@@ -63,7 +43,7 @@ export class Neighbour {
   private constructor(id: number, heap: number, bell: number) {
     this.id = id;
     this.#status = mapControl(heap, 0, STATUS_BYTES);
-    f64[this.record + Near.Asleep] = (this.#status + Status.Asleep) / 4;
+    f64[this.record + Near.Asleep] = this.#status + Status.Asleep;
     f64[this.record + Near.Bell] = bell;
     f64[this.record + Near.Heap] = heap;
     known.set(id, this);
@@ -120,6 +100,10 @@ export class Neighbour {
     const bytes = roundUp(Math.max(share, 1), PAGE);
     f64[this.record + Near.Address] = mapBulk(f64[this.record + Near.Heap], 0, bytes);
     f64[this.record + Near.Bytes] = bytes;
+  }
+
+  wake(): void {
+    ring(f64[this.record + Near.Bell]);
   }
 
   retain(): this {

@@ -1,26 +1,9 @@
 import { mapBulk, mapControl, unmap, views } from '../memory/window.js';
 import { createMemoryFile, discard } from '../os/pages.js';
 import type { Geometry } from './geometry.js';
+import { Header } from './layout.js';
 
 const { i32 } = views;
-
-/** Byte offsets in a region's header. */
-export const enum Header {
-  /** 0, or one more than the rank whose verdict ended the communicator. */
-  Failure = 0,
-  Departures = 128,
-}
-
-/** Byte offsets in a member's block, which only that member writes. */
-export const enum Member {
-  /** 1 while it writes into a peer's array. */
-  Writing = 0,
-  Left = 4,
-  /** The last turn that it has finished, as a float64. */
-  Finished = 8,
-  Calls = 128,
-  Verdict = 4096,
-}
 
 const REGION_SPACING = 2n ** 32n;
 

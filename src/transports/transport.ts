@@ -1,7 +1,7 @@
 import type { Settings } from '../config/settings.js';
 import { Subsystem } from '../log/logger.js';
 import { views } from '../memory/window.js';
-import { Link } from './link.js';
+import { Link } from './layout.js';
 import type { Neighbour } from './neighbour.js';
 import type { Region } from './region.js';
 
@@ -46,8 +46,9 @@ export const shm: Transport = {
   setup: ({ neighbour }) => void neighbour.retain(),
   connect({ region, rank, peer, neighbour, links }) {
     for (const [channel, link] of links.entries()) {
-      f64[link + Link.Out] = (region.control + region.geometry.ring(channel, rank, peer)) / 4;
-      f64[link + Link.In] = (region.control + region.geometry.ring(channel, peer, rank)) / 4;
+      f64[link + Link.Out] = region.control + region.geometry.ring(channel, rank, peer);
+      f64[link + Link.In] = region.control + region.geometry.ring(channel, peer, rank);
+      f64[link + Link.MailboxBytes] = region.geometry.mailboxBytes;
       f64[link + Link.Neighbour] = neighbour.record;
     }
   },

@@ -60,13 +60,13 @@ function isMeasured({ kind, root, auto }, rank) {
 }
 
 /** A rank's lowered plan. One that measures is told no length but its own. */
-function planOf(call, rank, { count, blocks }, { size, channels, collectivePool }) {
+function planOf(call, rank, { count, blocks }, { size, channels, collectivePool, mailboxBytes }) {
   const { kind, root, lengths, protocols } = call;
   const measured = isMeasured(call, rank);
   const known = measured && kind === Kind.BroadcastValue ? 0 : count;
   const inputs = blocksOf(lengths[kind === Kind.AllToAll ? rank : 0]);
   const outputs = blocksOf(upTo(size).map((peer) => (measured ? known : (blocks?.[peer]?.count ?? known))));
-  const inline = inlineBytes(protocols);
+  const inline = inlineBytes(protocols, mailboxBytes);
   return lower(call.algorithm({ rank, size, root, count: known, inputs, outputs }), {
     signature: signatureOf(kind, TYPE_NAMED[call.dtype], OPERATORS.indexOf(call.op), root),
     size,

@@ -5,10 +5,10 @@
 // false again. So one run that ends shows that all do, and vector clocks find the races of every schedule in that run.
 import { Do, Flag, Op } from '../../../dist/plan/layout.js';
 import { LOCAL } from '../../../dist/plan/step.js';
-import { Ring } from '../../../dist/transports/link.js';
+import { Ring } from '../../../dist/transports/layout.js';
 import { Memory, RUBBISH, symbols, Violation } from './memory.js';
 
-const FLAGS = 'FromPartial ToPartial OffersOutput OffersSlot Answers Overwritten Keeps Lends Measures'.split(' ');
+const FLAGS = 'FromPartial ToPartial OffersOutput OffersSlot Answers Overwritten Lends Measures'.split(' ');
 const MODELLED = FLAGS.reduce((bits, name) => bits | Flag[name], 0);
 
 /** In a message, says that the data is in the receiver's output already. */
@@ -216,7 +216,7 @@ class Rank {
 
     const clock = this.clock.slice();
     this.clock[rank]++;
-    for (const peer of flags & Flag.Keeps ? [] : step.from) if (peer !== LOCAL) this.#consume(channel, peer, clock);
+    for (const peer of step.from) if (peer !== LOCAL) this.#consume(channel, peer, clock);
     for (const [index, { link, at, offer }] of letters.entries()) {
       const ack = world.link(channel, step.peers[index], rank).received;
       link.messages.push({ turn, remaining, count, value: sent, at, offer, ack, clock, heard: this.heard });

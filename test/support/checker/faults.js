@@ -4,7 +4,7 @@ import * as ring from '../../../dist/algorithms/ring.js';
 import { Kind } from '../../../dist/plan/fingerprint.js';
 import { LOCAL } from '../../../dist/plan/step.js';
 import { Geometry } from '../../../dist/transports/geometry.js';
-import { Ring } from '../../../dist/transports/link.js';
+import { Ring } from '../../../dist/transports/layout.js';
 
 const ONE_SHOT = { kind: Kind.AllReduce, algorithm: dda.oneShotAllReduce, inRankOrder: true };
 const TWO_SHOT = { kind: Kind.AllReduce, algorithm: dda.twoShotAllReduce, inRankOrder: true };

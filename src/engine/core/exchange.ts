@@ -1,0 +1,55 @@
+// The smallest all-reduce, specialised from its plan: one step sends the input in the mailboxes, and the next reduces
+// what came. It sends the same messages as `advance`, which takes over if a peer is slow, but has nothing to decide.
+// That matters only here, where the whole call takes as long as a few cache misses.
+import { Do, Op } from '../../plan/layout.js';
+import { Box, Link } from '../../transports/layout.js';
+import { Direct, Outcome, Scratch } from '../fixed.js';
+import { stepAfter } from './arrival.js';
+import { get, int, set } from './cells.js';
+import { reduce } from './host.js';
+import { allowPolls, claimOutbox, consume, expect, hasRoom, outbox, post } from './link.js';
+import { hasFailed, logCall, logFinished } from './member.js';
+import { COPY_KERNEL, setTable } from './move.js';
+
+const op: i32 = Direct.Record;
+const SEND: i32 = op + Op.Steps;
+
+function linkTo(target: i32): i32 {
+  return int(op, Op.Links) + int(SEND + target, Do.Operands + 1) * Link.Size;
+}
+
+/** Runs the plan in the fixed record on arrays in the window. `Moved` means that only its first step is done. */
+export function exchange(input: i32, output: i32, turn: f64, polls: i32): Outcome {
+  const peers = int(SEND, Do.Targets);
+  const count = get(op, Op.Count);
+  const bytes = int(op, Op.Count) * int(op, Op.Width);
+  set(op, Op.Turn, turn);
+  set(op, Op.Shape, count);
+
+  for (let peer = 0; peer < peers; peer++) {
+    if (!hasRoom(linkTo(peer))) return Outcome.Waiting;
+    setTable(1 + peer, outbox(linkTo(peer)) + Box.Data);
+  }
+  setTable(0, input);
+  reduce(COPY_KERNEL, Scratch.Table, 1, peers, bytes, 0, 0, 1);
+  for (let peer = 0; peer < peers; peer++) post(op, linkTo(peer), outbox(linkTo(peer)), count);
+
+  // All of this hides in the time that the messages take to cross.
+  logCall(op);
+  if (hasFailed(op)) return Outcome.Moved;
+  for (let peer = 0; peer < peers; peer++) claimOutbox(linkTo(peer), bytes);
+
+  allowPolls(polls);
+  const fold = stepAfter(SEND);
+  for (let rank = 0; rank <= peers; rank++) {
+    const isPeer = get(fold + rank, Do.Operands) >= 0;
+    const box = isPeer ? expect(op, int(op, Op.Links) + rank * Link.Size, rank, count) : 0;
+    if (isPeer && box === 0) return Outcome.Moved;
+    setTable(rank, isPeer ? box + Box.Data : input);
+  }
+  setTable(peers + 1, output);
+  reduce(int(op, Op.Kernel), Scratch.Table, peers + 1, 1, int(op, Op.Count), 0, 0, peers + 1);
+  for (let peer = 0; peer < peers; peer++) consume(linkTo(peer), false);
+  logFinished(op);
+  return Outcome.Finished;
+}

@@ -1,0 +1,30 @@
+// This rank's block of the region. Nobody reads its calls unless a wait drags on, so noting them costs a few stores
+// to lines that stay in this core's cache.
+import { Op } from '../../plan/layout.js';
+import { Fab, Logged, Member } from '../../transports/layout.js';
+import { get, int, set } from './cells.js';
+
+function memberOf(op: i32): i32 {
+  return int(int(op, Op.Fabric), Fab.Member);
+}
+
+export function hasFailed(op: i32): boolean {
+  return atomic.load<i32>(int(int(op, Op.Fabric), Fab.Failure)) !== 0;
+}
+
+export function setWriting(op: i32, writing: i32): void {
+  atomic.store<i32>(memberOf(op), writing, Member.Writing);
+}
+
+export function logCall(op: i32): void {
+  const entry = ((memberOf(op) + Member.Calls) >>> 3) + (int(op, Op.Turn) & (Logged.Calls - 1)) * Logged.Size;
+  set(entry, Logged.Turn, get(op, Op.Turn));
+  set(entry, Logged.Signature, get(op, Op.Signature));
+  set(entry, Logged.Shape, get(op, Op.Shape));
+  set(entry, Logged.Count, get(op, Op.Count));
+  set(entry, Logged.Check, get(op, Op.Turn) + get(op, Op.Signature) + get(op, Op.Shape) + get(op, Op.Count));
+}
+
+export function logFinished(op: i32): void {
+  store<f64>(memberOf(op), get(op, Op.Turn), Member.Finished);
+}

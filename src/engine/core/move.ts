@@ -1,0 +1,167 @@
+// Moves the data of one chunk, once its operands have addresses.
+import { Op, Piece } from '../../plan/layout.js';
+import { Scratch } from '../fixed.js';
+import { get, int, low, set } from './cells.js';
+import { base, memcpy, reduce, scale } from './host.js';
+
+/** With one source any kernel copies. This one, the sum of int8, does so in bytes. */
+export const COPY_KERNEL: i32 = 0;
+/** Up to here a kernel copies in less time than it takes to reach libc. */
+const KERNEL_COPY_BYTES: i32 = 2048;
+
+// What is to be done with the operands: the sources, then the targets.
+let sources: i32 = 0;
+let targets: i32 = 0;
+let partialSources: i32 = 0;
+let partialTargets: i32 = 0;
+/** The divisor of a reduction, or 0 for a copy. */
+let reduces: i32 = 0;
+/** Which operands are this rank's input and output, or -1. */
+let input: i32 = -1;
+let output: i32 = -1;
+
+function at(operand: i32): f64 {
+  return get(Scratch.Operands, operand);
+}
+
+export function place(operand: i32, address: f64): void {
+  set(Scratch.Operands, operand, address);
+}
+
+export function setTable(entry: i32, address: i32): void {
+  store<i32>(entry << 2, address, Scratch.Table);
+}
+
+function inWindow(address: f64): boolean {
+  return address >= 0 && address < 4294967296;
+}
+
+function copyBytes(target: f64, source: f64, bytes: i32): void {
+  memcpy(base + target, base + source, bytes);
+}
+
+function tileOf(operand: i32): f64 {
+  return (Scratch.Tiles + operand * Scratch.Stride) as f64;
+}
+
+function copy(bytes: i32): void {
+  let source = at(0);
+  let inside = 0;
+  const small = bytes <= KERNEL_COPY_BYTES;
+  for (let target = 1; target <= targets; target++) {
+    const address = at(target);
+    place(target, address + (bytes as f64));
+    if (address === at(0)) continue;
+    if (small && inWindow(address) && inWindow(source)) setTable(++inside, low(address));
+    else copyBytes(address, source, bytes);
+    if (small && inWindow(address) && !inWindow(source)) source = address;
+  }
+  setTable(0, low(source));
+  if (inside > 0) reduce(COPY_KERNEL, Scratch.Table, 1, inside, bytes, 0, 0, 1);
+  place(0, at(0) + (bytes as f64));
+}
+
+function reduceTile(op: i32, count: i32, scaled: boolean): void {
+  const bytes = count * int(op, Op.Width);
+  const partialBytes = count * int(op, Op.PartialWidth);
+  const kernel = int(op, Op.Kernel);
+
+  for (let source = 0; source < sources; source++) {
+    const length = source < partialSources ? partialBytes : bytes;
+    let address = at(source);
+    place(source, address + (length as f64));
+    if (!inWindow(address)) {
+      copyBytes(tileOf(source), address, length);
+      address = tileOf(source);
+    }
+    if (scaled && source === input) {
+      scale(kernel >> 3, low(tileOf(source)), low(address), count, get(op, Op.Scale));
+      address = tileOf(source);
+    }
+    setTable(source, low(address));
+  }
+
+  // A target outside the window is copied afterwards from its twin: one of the same form inside, or else a tile.
+  let written = 0;
+  let partialWritten = 0;
+  let twin: f64 = -1;
+  for (let target = 0; target < targets; target++) {
+    const address = at(sources + target);
+    if (target === partialTargets) twin = -1;
+    if (inWindow(address) || twin < 0) {
+      twin = inWindow(address) ? address : tileOf(sources + written);
+      setTable(sources + written++, low(twin));
+      if (target < partialTargets) partialWritten++;
+    }
+    set(Scratch.Twins, target, twin);
+  }
+
+  reduce(kernel, Scratch.Table, sources, written, count, partialSources, partialWritten, reduces);
+
+  for (let target = 0; target < targets; target++) {
+    const length = target < partialTargets ? partialBytes : bytes;
+    const address = at(sources + target);
+    if (get(Scratch.Twins, target) !== address) copyBytes(address, get(Scratch.Twins, target), length);
+    place(sources + target, address + (length as f64));
+  }
+}
+
+/** No scale is NaN, which is not at least 0 in size. */
+export function isScaled(op: i32): boolean {
+  return abs<f64>(get(op, Op.Scale)) >= 0;
+}
+
+/** Moves elements that are contiguous in every operand, and advances the operands past them. */
+function moveRun(op: i32, count: i32): void {
+  const scaled = input >= 0 && isScaled(op);
+  if (reduces === 0 && !scaled) {
+    copy(count * int(op, Op.Width));
+    return;
+  }
+  let tiled = scaled;
+  for (let operand = sources + targets - 1; operand >= 0; operand--) if (!inWindow(at(operand))) tiled = true;
+  const widest = int(op, partialSources + partialTargets > 0 ? Op.PartialWidth : Op.Width);
+  const tile = tiled ? Scratch.TileBytes / widest : count;
+  for (let left = count; left > 0; left -= tile) reduceTile(op, min<i32>(left, tile), scaled);
+}
+
+/** The first array of the list that ends after `position`. */
+function pieceAt(op: i32, position: f64): i32 {
+  const pieces = int(op, Op.Pieces);
+  let first = 0;
+  let last = int(op, Op.PieceCount) - 1;
+  while (first < last) {
+    const middle = (first + last) >> 1;
+    if (get(pieces + middle * Piece.Size, Piece.End) > position) last = middle;
+    else first = middle + 1;
+  }
+  return pieces + first * Piece.Size;
+}
+
+export function describeSources(count: i32, partial: i32, local: i32, divisor: i32): void {
+  sources = count;
+  partialSources = partial;
+  input = local;
+  reduces = divisor;
+}
+
+export function describeTargets(count: i32, partial: i32, local: i32): void {
+  targets = count;
+  partialTargets = partial;
+  output = local;
+}
+
+/** Moves `count` elements. `position` is where they start in this rank's arrays, which matters if those are a list. */
+export function move(op: i32, position: f64, count: i32): void {
+  const listed = get(op, Op.PieceCount) > 0;
+  const width = get(op, Op.Width);
+  const end = position + (count as f64);
+  let piece = listed ? pieceAt(op, position) : 0;
+  for (let start = position; start < end; piece += Piece.Size) {
+    const stop = listed ? min<f64>(end, get(piece, Piece.End)) : end;
+    if (listed && input >= 0) place(input, get(piece, Piece.Input) + start * width);
+    if (listed && output >= 0) place(output, get(piece, Piece.Output) + start * width);
+    if (stop > start) moveRun(op, low(stop - start));
+    start = stop;
+  }
+}

@@ -1,0 +1,198 @@
+// Runs one chunk of one step. This is where each buffer is bound to a way of travelling: inside the mailbox, through
+// a staging slot, or not at all because the peer can reach it.
+import { Do, Flag, Op } from '../../plan/layout.js';
+import { Box, Fab, Link, Near } from '../../transports/layout.js';
+import { Scratch } from '../fixed.js';
+import { get, int, low, set } from './cells.js';
+import { reachFar } from './host.js';
+import { consume, expect, hasRoom, inbox, outbox, post } from './link.js';
+import { hasFailed, setWriting } from './member.js';
+import { describeSources, describeTargets, isScaled, move, place } from './move.js';
+import { addReader, nextSlot, rotate } from './pool.js';
+
+// The chunk in hand.
+let op: i32 = 0;
+let step: i32 = 0;
+let flags: i32 = 0;
+/** The link to rank 0 on its channel. */
+let links: i32 = 0;
+/** The step's elements before this chunk, from it on, and in it. */
+let done: f64 = 0;
+let remaining: f64 = 0;
+let count: i32 = 0;
+
+// What binding has found.
+let sources: i32 = 0;
+let peerTargets: i32 = 0;
+let operands: i32 = 0;
+let readsInput = false;
+/** It reads a peer's own array, or writes one. */
+let borrows = false;
+let intrudes = false;
+/** The peer has already written the data where it belongs. */
+let delivered = false;
+let pool: i32 = 0;
+let slot: f64 = 0;
+
+function has(flag: i32): boolean {
+  return (flags & flag) !== 0;
+}
+
+function linkOf(operand: i32): i32 {
+  return links + int(step + operand, Do.Operands) * Link.Size;
+}
+
+function bytesOf(partial: boolean): i32 {
+  return count * int(op, partial ? Op.PartialWidth : Op.Width);
+}
+
+function isInline(bytes: i32): boolean {
+  return bytes <= int(op, Op.InlineBytes);
+}
+
+/** How far into the input or the output this chunk lies, in bytes. */
+function offsetBy(cell: i32): f64 {
+  return (get(step, cell) + done) * get(op, Op.Width);
+}
+
+/** How a mailbox names a place in this thread's heap, or 0 if the array is not there. */
+function inHeap(heapCell: i32, stepCell: i32): f64 {
+  return get(op, heapCell) < 0 ? 0 : -1 - get(op, heapCell) - offsetBy(stepCell);
+}
+
+function resolve(link: i32, location: f64, bytes: i32): f64 {
+  if (location > 0) return get(int(op, Op.Fabric), Fab.Staging) + location;
+  const neighbour = int(link, Link.Neighbour);
+  const offset = -1 - location;
+  if (offset + (bytes as f64) <= get(neighbour, Near.Bytes)) return get(neighbour, Near.Address) + offset;
+  return reachFar(neighbour, offset, bytes);
+}
+
+function bindSources(): boolean {
+  let input = -1;
+  borrows = delivered = false;
+  for (let source = 0; source < sources; source++) {
+    const peer = int(step + source, Do.Operands);
+    if (peer < 0) {
+      input = source;
+      place(source, get(op, Op.Input) + offsetBy(Do.Input));
+      continue;
+    }
+    const link = links + peer * Link.Size;
+    const box = expect(op, link, peer, remaining);
+    if (box === 0) return false;
+    const bytes = bytesOf(source === 0 && has(Flag.FromPartial));
+    if (isInline(bytes)) {
+      place(source, (box + Box.Data) as f64);
+      continue;
+    }
+    const location = load<f64>(box, Box.At);
+    if (location === 0) delivered = true;
+    else place(source, resolve(link, location, bytes));
+    if (location < 0) borrows = true;
+  }
+  readsInput = input >= 0;
+  describeSources(sources, flags & Flag.FromPartial, input, int(step, Do.Reduces));
+  return true;
+}
+
+/** Where peers could read what this step sends without its being staged, or 0. */
+function lendable(writesOutput: boolean): f64 {
+  if (!has(Flag.Lends) || has(Flag.ToPartial)) return 0;
+  const sendsInput = readsInput && get(step, Do.Reduces) === 0 && !isScaled(op);
+  const unsafe = has(Flag.Overwritten) && get(op, Op.Input) === get(op, Op.Output);
+  const input = sendsInput && !unsafe ? inHeap(Op.InputHeap, Do.Input) : 0;
+  return input === 0 && writesOutput ? inHeap(Op.OutputHeap, Do.Output) : input;
+}
+
+/** Also notes, for each peer, what its mailbox will say about where the data is. */
+function bindTargets(): boolean {
+  const targets = int(step, Do.Targets);
+  const writesOutput = targets > 0 && get(step + sources + targets - 1, Do.Operands) < 0;
+  const bytes = bytesOf(has(Flag.ToPartial));
+  peerTargets = writesOutput ? targets - 1 : targets;
+  operands = sources;
+  intrudes = false;
+  slot = 0;
+  const lent = peerTargets === 0 || isInline(bytes) ? 0 : lendable(writesOutput);
+  for (let target = 0; target < peerTargets; target++) {
+    const link = linkOf(sources + target);
+    if (!hasRoom(link)) return false;
+    if (isInline(bytes)) {
+      place(operands++, (outbox(link) + Box.Data) as f64);
+      continue;
+    }
+    const wanted = has(Flag.Answers) ? load<f64>(inbox(link), Box.ReplyAt) : 0;
+    if (wanted !== 0) {
+      place(operands++, resolve(link, wanted, bytes));
+      set(Scratch.Locations, target, max<f64>(wanted, 0));
+      if (wanted < 0) intrudes = true;
+    } else if (lent !== 0 && get(link, Link.Direct) !== 0) {
+      set(Scratch.Locations, target, lent);
+    } else {
+      if (slot === 0) {
+        pool = int(link, Link.Pool);
+        slot = nextSlot(pool);
+        if (slot === 0) return false;
+        place(operands++, resolve(link, slot, bytes));
+      }
+      set(Scratch.Locations, target, slot);
+    }
+  }
+  const partial = has(Flag.ToPartial) ? operands - sources : 0;
+  const output = writesOutput ? operands : -1;
+  if (writesOutput) place(operands++, get(op, Op.Output) + offsetBy(Do.Output));
+  describeTargets(operands - sources, partial, output);
+  return true;
+}
+
+/** A peer whose call has failed takes its arrays back. It waits while our flag is up, and we look after raising it. */
+function moveUnlessFailed(): boolean {
+  if (intrudes) setWriting(op, 1);
+  if (!intrudes || !hasFailed(op)) move(op, get(step, readsInput ? Do.Input : Do.Output) + done, count);
+  if (intrudes) setWriting(op, 0);
+  return !((intrudes || borrows) && hasFailed(op));
+}
+
+function postAll(): void {
+  const inline = isInline(bytesOf(has(Flag.ToPartial)));
+  for (let target = 0; target < peerTargets; target++) {
+    const link = linkOf(sources + target);
+    const box = outbox(link);
+    const location = inline ? 0 : get(Scratch.Locations, target);
+    if (!inline) {
+      const output = has(Flag.OffersOutput) && get(link, Link.Direct) !== 0 ? inHeap(Op.OutputHeap, Do.AnswerAt) : 0;
+      store<f64>(box, location, Box.At);
+      store<f64>(box, output === 0 && has(Flag.OffersSlot) ? slot : output, Box.ReplyAt);
+    }
+    post(op, link, box, remaining);
+    if (location < 0) {
+      set(link, Link.Lent, get(link, Link.Sent));
+      set(op, Op.Lends, 1);
+    } else if (slot !== 0 && location === slot) addReader(pool, link);
+  }
+  if (slot !== 0) rotate(pool);
+}
+
+/** Does all of a chunk and returns the bytes that it touched, or does nothing and returns -1. */
+export function transfer(record: i32, current: i32, chunk: f64): i32 {
+  op = record;
+  step = current;
+  flags = int(step, Do.Flags);
+  sources = int(step, Do.Sources);
+  links = int(op, Op.Links);
+  const channels = int(op, Op.Channels);
+  if (channels > 1) links += ((low(chunk) & 0x7fffffff) % channels) * int(int(op, Op.Fabric), Fab.Size) * Link.Size;
+  done = chunk * get(op, Op.Chunk);
+  remaining = get(step, Do.Count) - done;
+  count = remaining < get(op, Op.Chunk) ? low(remaining) : int(op, Op.Chunk);
+
+  if (!bindSources() || !bindTargets()) return -1;
+  if (count > 0 && operands > sources && !delivered && !moveUnlessFailed()) return -1;
+  for (let source = 0; source < sources; source++) {
+    if (get(step + source, Do.Operands) < 0) continue;
+    consume(linkOf(source), !isInline(bytesOf(source === 0 && has(Flag.FromPartial))));
+  }
+  postAll();
+  return bytesOf(false) * operands;
+}

@@ -1,0 +1,122 @@
+// How the transports lay out memory. The executor is compiled against these numbers, so this file imports nothing.
+
+/** A link joins this rank to one peer on one channel: a ring of mailboxes each way. Cells of its record: */
+export const enum Link {
+  /** The addresses of the two rings. */
+  Out,
+  In,
+  MailboxBytes,
+  /** Counts of messages. Only their low 32 bits travel. */
+  Sent,
+  Acked,
+  Received,
+  /** The peer reads this rank's own arrays until it has consumed this many messages. */
+  Lent,
+  /** 1 if each side may reach into the other's heap. */
+  Direct,
+  Neighbour,
+  Pool,
+  Size,
+}
+
+export const enum Ring {
+  Depth = 16,
+  /** Messages whose data is in the mailbox are acknowledged this many at a time. */
+  LazyAcks = 8,
+  /** A ring starts with the reader's count, in lines of its own. */
+  HeadBytes = 128,
+}
+
+/** Byte offsets in a mailbox, which holds one message: its data, or where to find that. */
+export const enum Box {
+  /** 32-bit words. */
+  Flag = 0,
+  /** How many messages the sender has consumed the other way, which saves reading its count. */
+  Ack = 4,
+  Turn = 8,
+  Signature = 12,
+  Shape = 16,
+  Spare = 20,
+  /** A float64: the elements from this message to the end of its step. */
+  Remaining = 24,
+  Data = 32,
+  /** In place of data, a float64: an offset in staging if positive, `-1 - offset` in the sender's heap, 0 for in place. */
+  At = Data,
+  /** Where the sender would like the answer, in the same form, or 0. */
+  ReplyAt = 40,
+}
+
+/** The data that shares the flag's cache line, and its pair of lines. */
+export const enum Inline {
+  LL = 32,
+  LL128 = 96,
+}
+
+/**
+ * A pool is a rank's staging slots for one channel, used in rotation. After these cells its record has an entry for
+ * each slot: the number of readers, then a link and a count of messages for each.
+ */
+export const enum Pool {
+  Offset,
+  Stride,
+  Slots,
+  Next,
+  EntryCells,
+  Entries,
+}
+
+/** Cells of a neighbour's record. */
+export const enum Near {
+  /** The address of the flag that it sets before sleeping. */
+  Asleep,
+  Bell,
+  Heap,
+  /** The start of its heap is mapped inside the window, */
+  Address,
+  Bytes,
+  /** and outside it once an array lies beyond that: a cell for each length of 2^k bytes, 0 if not mapped. */
+  Far,
+  Size = Far + 48,
+}
+
+/** Cells of a fabric's record. Its links follow, channel by channel, and then its pools. */
+export const enum Fab {
+  Size,
+  /** The addresses of the region's failure word, this rank's block in it, and its staging. */
+  Failure,
+  Member,
+  Staging,
+  /** The peer at which the next search for any sender starts. */
+  NextSender,
+  Links,
+}
+
+/** Byte offsets in a region's header. */
+export const enum Header {
+  /** 0, or one more than the rank whose verdict ended the communicator. */
+  Failure = 0,
+  Departures = 128,
+}
+
+/** Byte offsets in a member's block, which only that member writes. */
+export const enum Member {
+  /** 1 while it writes into a peer's array. */
+  Writing = 0,
+  Left = 4,
+  /** The last turn that it has finished, as a float64. */
+  Finished = 8,
+  Calls = 128,
+  Verdict = 4096,
+}
+
+/** A member's ring of recent collectives, and the cells of one. */
+export const enum Logged {
+  Turn,
+  Signature,
+  Shape,
+  Count,
+  /** The sum of the others, by which a reader knows an entry that is being rewritten. */
+  Check,
+  Size,
+  Calls = 64,
+}
