@@ -19,7 +19,7 @@ import { Stream, stateOf } from './stream.js';
 export type Prepare = (context: Context, data: unknown, options: unknown, peer?: unknown) => Call;
 
 /** How long a promise form waits before returning. The call that it needs may be its caller's next, so not long. */
-const COLLECTIVE_PATIENCE_MS = 0.02;
+const COLLECTIVE_PATIENCE_MS = 0.1;
 const MESSAGE_PATIENCE_MS = 0.001;
 
 function resultOf<T>(call: Call): T {
@@ -75,11 +75,17 @@ export function callSync<T>(
       'A Sync call cannot be in a group; use the promise form inside groupSync()',
     );
   }
-  const call = prepareCall(context, role, prepare, data, options, peer);
-  const atOnce = runsAtOnce(call);
-  if (atOnce && runAtOnce(context, call, PATIENCE)) return resultOf(call);
+  return finishSync(context, prepareCall(context, role, prepare, data, options, peer));
+}
+
+export function finishSync<T>(context: Context, call: Call): T {
+  if (!runsAtOnce(call)) return finishInQueue(context, call, 0);
+  return runAtOnce(context, call, PATIENCE) ? resultOf(call) : finishInQueue(context, call, Direct.Record);
+}
+
+function finishInQueue<T>(context: Context, call: Call, begun: number): T {
   const operation = new Operation(context, call);
-  enqueue([operation], atOnce ? Direct.Record : 0);
+  enqueue([operation], begun);
   waitFor(operation);
   return operation.unwrap() as T;
 }
@@ -125,6 +131,22 @@ function defer(operation: Operation, begun: number): Promise<unknown> {
   return group || stream ? reportedElsewhere(operation.outcome()) : operation.outcome();
 }
 
+function resolved(call: Call): Promise<unknown> {
+  const { output } = call;
+  const result = resultOf(call);
+  if (holdsLoop()) return afterTurn(result);
+  if (output === undefined || result !== output.array) return Promise.resolve(result);
+  output.resolved ??= Promise.resolve(result);
+  return output.resolved;
+}
+
+export function startAsync<T>(context: Context, call: Call): Promise<T> {
+  if (!runsAtOnce(call) || openGroup() !== undefined) return defer(new Operation(context, call), 0) as Promise<T>;
+  const patience = call.plan.role === Role.Collective ? COLLECTIVE_PATIENCE_MS : MESSAGE_PATIENCE_MS;
+  const finished = runAtOnce(context, call, patience);
+  return (finished ? resolved(call) : defer(new Operation(context, call), Direct.Record)) as Promise<T>;
+}
+
 export function callAsync<T>(
   context: Context,
   role: Role,
@@ -134,12 +156,7 @@ export function callAsync<T>(
   peer?: unknown,
 ): Promise<T> {
   try {
-    const call = prepareCall(context, role, prepare, data, options, peer);
-    const atOnce = runsAtOnce(call) && openGroup() === undefined;
-    if (atOnce && runAtOnce(context, call, role === Role.Collective ? COLLECTIVE_PATIENCE_MS : MESSAGE_PATIENCE_MS)) {
-      return holdsLoop() ? afterTurn(resultOf<T>(call)) : Promise.resolve(resultOf<T>(call));
-    }
-    return defer(new Operation(context, call), atOnce ? Direct.Record : 0) as Promise<T>;
+    return startAsync(context, prepareCall(context, role, prepare, data, options, peer));
   } catch (error) {
     return rejection(error, options) as Promise<T>;
   }

@@ -17,6 +17,7 @@ import {
 } from './arguments.js';
 import { Call } from './call.js';
 import type { Context } from './context.js';
+import { keepForRepeating } from './repeat.js';
 import { Span, spanOf } from './span.js';
 
 /** `data` gives the type; `length` is that of the whole list, if there is one. */
@@ -151,7 +152,9 @@ function onAny(context: Context, kind: Kind, data: unknown, options: Options): C
 }
 
 export function allReduce(context: Context, data: unknown, options: unknown): Call {
-  return onAny(context, Kind.AllReduce, data, checkOptions(options, Takes.Out | Takes.Op));
+  const call = onAny(context, Kind.AllReduce, data, checkOptions(options, Takes.Out | Takes.Op));
+  if (call.plan.exchange) keepForRepeating(context, call);
+  return call;
 }
 
 export function reduce(context: Context, data: unknown, options: unknown): Call {

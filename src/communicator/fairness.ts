@@ -1,5 +1,6 @@
 // Operations that finish at once resolve without the event loop, so a loop that awaits them would starve timers,
 // signals and I/O for as long as it ran. Every millisecond or so, one of them waits for the loop to turn.
+import { performance } from 'node:perf_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
 const HOLD_MS = 1;

@@ -1,9 +1,10 @@
 import * as blocks from './blocks.js';
 import type { Context } from './context.js';
-import { callAsync, callSync } from './dispatch.js';
+import { callAsync, callSync, finishSync, startAsync } from './dispatch.js';
 import * as elementwise from './elementwise.js';
 import * as messages from './messages.js';
 import { Role } from './planner.js';
+import { repeated } from './repeat.js';
 import type {
   AllToAllOptions,
   CallOptions,
@@ -38,11 +39,15 @@ export class Operations {
    * const total = await comm.allReduce(count);
    */
   allReduce<T extends FusableData>(data: T, options?: ReduceOptions<T>): Promise<Same<T>> {
+    const again = repeated(this.#context, data, options);
+    if (again !== undefined) return startAsync(this.#context, again);
     return callAsync(this.#context, Role.Collective, elementwise.allReduce, data, options);
   }
 
   /** The blocking form of {@link allReduce}. */
   allReduceSync<T extends FusableData>(data: T, options?: ReduceOptions<T>): Same<T> {
+    const again = repeated(this.#context, data, options);
+    if (again !== undefined) return finishSync(this.#context, again);
     return callSync(this.#context, Role.Collective, elementwise.allReduce, data, options);
   }
 

@@ -5,6 +5,7 @@ import { type DType, type ElementType, TYPE_NAMED } from '../kernels/table.js';
 import { type Allocation, allocationOf } from '../memory/heap.js';
 import { base } from '../memory/window.js';
 import { addressOf } from '../os/libc.js';
+import type { Repeat } from './repeat.js';
 import type { TypedArray } from './types.js';
 
 const INFERRED: Readonly<Record<string, DType>> = {
@@ -37,6 +38,10 @@ export class Span {
   readonly address: number;
   readonly end: number;
   readonly allocation: Allocation | undefined;
+  /** The last small all-reduce of this array, to make again without checking it again. */
+  repeat: Repeat | undefined = undefined;
+  /** A promise of the array. Making one looks for `then`, which is slow on a typed array. */
+  resolved: Promise<unknown> | undefined = undefined;
 
   constructor(value: unknown, name: string) {
     if (!types.isTypedArray(value)) throw invalid(name, 'a typed array', value);
@@ -91,7 +96,7 @@ function isDetached(buffer: ArrayBufferLike): boolean {
   }
 }
 
-const remembered = new WeakMap<object, Span>();
+export const remembered = new WeakMap<object, Span>();
 
 /** Remembering an array costs several times as much as locating it, so only those that keep coming back should be. */
 const CHANCE_OF_REMEMBERING = 1 / 16;

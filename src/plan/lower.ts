@@ -18,6 +18,8 @@ export interface Target {
 /** Below this, copying data to staging is quicker than waiting to hear that it has been read. */
 const MIN_LENT_BYTES = 8192;
 
+const MAX_ANSWERED_INLINE_BYTES = 512;
+
 function flagsOf(step: Step, size: number, width: number): number {
   const answered = step.answerAt !== undefined;
   return (
@@ -73,7 +75,9 @@ export function lower(steps: readonly Step[], target: Target): Float64Array {
   cells[Op.Width] = type.bytes;
   cells[Op.PartialWidth] = partialWidth;
   cells[Op.Chunk] = chunk;
-  cells[Op.InlineBytes] = target.inlineBytes;
+  // Data in a mailbox cannot be answered in place.
+  const answered = steps.some((step) => step.answers);
+  cells[Op.InlineBytes] = Math.min(target.inlineBytes, answered ? MAX_ANSWERED_INLINE_BYTES : Infinity);
   cells[Op.Rounds] = rounds;
   cells[Op.End] = cells.length;
   cells[Op.Channels] = target.channels;

@@ -7,7 +7,7 @@ import binaryen from 'binaryen';
 const OUTPUT = new URL('../executor.wasm', import.meta.url);
 const SOURCES = fileURLToPath(new URL('../../../src', import.meta.url));
 const FLAGS =
-  '--runtime stub --importMemory --noExportMemory --sharedMemory --maximumMemory 65536 --enable threads --debug';
+  '--runtime stub --importMemory --noExportMemory --sharedMemory --maximumMemory 65536 --enable threads,simd --debug';
 
 let compiled: Uint8Array = new Uint8Array();
 const { error } = await asc.main(['engine/core/index.ts', '--outFile', 'executor.wasm', ...FLAGS.split(' ')], {
@@ -23,7 +23,7 @@ if (error) throw error;
 // The source is many small functions, and V8 inlines none of them.
 const module = binaryen.readBinary(compiled);
 module.setFeatures(
-  binaryen.Features.MVP |
+  binaryen.Features.SIMD128 |
     binaryen.Features.Atomics |
     binaryen.Features.NontrappingFPToInt |
     binaryen.Features.SignExt |

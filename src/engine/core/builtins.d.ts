@@ -3,6 +3,7 @@
 type i32 = number;
 type i64 = number;
 type f64 = number;
+type v128 = { readonly bits: 128 };
 
 declare function load<T>(address: i32, offset?: i32): T;
 declare function store<T>(address: i32, value: T, offset?: i32): void;

@@ -7,11 +7,13 @@ import { Direct, Outcome, Scratch } from '../fixed.js';
 import { stepAfter } from './arrival.js';
 import { get, int, set } from './cells.js';
 import { reduce } from './host.js';
-import { allowPolls, claimOutbox, consume, expect, hasRoom, outbox, post } from './link.js';
+import { allowPolls, awaitWhole, claimOutbox, consume, expect, hasRoom, outbox, post } from './link.js';
 import { hasFailed, logCall, logFinished } from './member.js';
-import { COPY_KERNEL, setTable } from './move.js';
+import { setTable } from './move.js';
 
 const op: i32 = Direct.Record;
+/** Watching more lines than this costs the sender more than it saves the receiver. */
+const WATCHED_BYTES: i32 = 512;
 const SEND: i32 = op + Op.Steps;
 
 function linkTo(target: i32): i32 {
@@ -26,13 +28,14 @@ export function exchange(input: i32, output: i32, turn: f64, polls: i32): Outcom
   set(op, Op.Turn, turn);
   set(op, Op.Shape, count);
 
+  for (let peer = 0; peer < peers; peer++) if (!hasRoom(linkTo(peer))) return Outcome.Waiting;
   for (let peer = 0; peer < peers; peer++) {
-    if (!hasRoom(linkTo(peer))) return Outcome.Waiting;
-    setTable(1 + peer, outbox(linkTo(peer)) + Box.Data);
+    const link = linkTo(peer);
+    const box = outbox(link);
+    // The last vector may run over: all of the window is readable, and a mailbox is a whole number of them.
+    for (let done = 0; done < bytes; done += 16) store<v128>(box + done, load<v128>(input + done), Box.Data);
+    post(op, link, box, count);
   }
-  setTable(0, input);
-  reduce(COPY_KERNEL, Scratch.Table, 1, peers, bytes, 0, 0, 1);
-  for (let peer = 0; peer < peers; peer++) post(op, linkTo(peer), outbox(linkTo(peer)), count);
 
   // All of this hides in the time that the messages take to cross.
   logCall(op);
@@ -40,6 +43,7 @@ export function exchange(input: i32, output: i32, turn: f64, polls: i32): Outcom
   for (let peer = 0; peer < peers; peer++) claimOutbox(linkTo(peer), bytes);
 
   allowPolls(polls);
+  for (let peer = 0; peer < peers && bytes <= WATCHED_BYTES; peer++) awaitWhole(linkTo(peer), bytes);
   const fold = stepAfter(SEND);
   for (let rank = 0; rank <= peers; rank++) {
     const isPeer = get(fold + rank, Do.Operands) >= 0;

@@ -94,6 +94,14 @@ export function claimOutbox(link: i32, dataBytes: i32): void {
   for (let line = 0; line < Box.Data + dataBytes; line += 64) store<i32>(box + line, 0, Box.Spare);
 }
 
+/** Waits for the next message while reading its data's lines too, so that they cross together with the flag's. */
+export function awaitWhole(link: i32, dataBytes: i32): void {
+  const box = inbox(link);
+  do {
+    for (let line = 64; line < Box.Data + dataBytes; line += 64) atomic.load<i32>(box + line);
+  } while (!hasArrived(link) && mayPollAgain());
+}
+
 /** Finishes with the inbox. The sender of data that lay outside the mailbox is waiting to hear, so that is `urgent`. */
 export function consume(link: i32, urgent: boolean): void {
   noteAck(link, load<i32>(inbox(link), Box.Ack));

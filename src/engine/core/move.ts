@@ -5,7 +5,7 @@ import { get, int, low, set } from './cells.js';
 import { base, memcpy, reduce, scale } from './host.js';
 
 /** With one source any kernel copies. This one, the sum of int8, does so in bytes. */
-export const COPY_KERNEL: i32 = 0;
+const COPY_KERNEL: i32 = 0;
 /** Up to here a kernel copies in less time than it takes to reach libc. */
 const KERNEL_COPY_BYTES: i32 = 2048;
 
@@ -36,8 +36,16 @@ function inWindow(address: f64): boolean {
   return address >= 0 && address < 4294967296;
 }
 
+/**
+ * Above 2 KiB glibc copies with `rep movsb`, which on AMD Zen 3 runs 20 times slower if the target lies just after the
+ * source within a page. That is common, since large arrays start 16 bytes into one.
+ */
 function copyBytes(target: f64, source: f64, bytes: i32): void {
-  memcpy(base + target, base + source, bytes);
+  const distance = low(target - source) & 4095;
+  const piece = distance > 0 && distance < 32 ? 2048 : bytes;
+  for (let done = 0; done < bytes; done += piece) {
+    memcpy(base + target + (done as f64), base + source + (done as f64), min<i32>(piece, bytes - done));
+  }
 }
 
 function tileOf(operand: i32): f64 {
