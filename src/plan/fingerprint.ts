@@ -71,6 +71,10 @@ export function titleOf(kind: Kind): string {
   return NAMES[kind].replace(/(?:^| )(.)/g, (_, letter: string) => letter.toUpperCase());
 }
 
+export function isRefused(signature: number): boolean {
+  return (signature & 31) === Kind.Refused;
+}
+
 export function isReduction(kind: Kind): boolean {
   return kind <= Kind.ReduceScatter;
 }

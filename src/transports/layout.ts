@@ -114,6 +114,7 @@ export const enum Logged {
   Turn,
   Signature,
   Shape,
+  /** For a refused call, how many in a row were refused. Needing no peer, those can run any distance ahead. */
   Count,
   /** The sum of the others, by which a reader knows an entry that is being rewritten. */
   Check,

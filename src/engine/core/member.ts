@@ -16,13 +16,24 @@ export function setWriting(op: i32, writing: i32): void {
   atomic.store<i32>(memberOf(op), writing, Member.Writing);
 }
 
+function entryOf(op: i32, turn: i32): i32 {
+  return ((memberOf(op) + Member.Calls) >>> 3) + (turn & (Logged.Calls - 1)) * Logged.Size;
+}
+
+function refusalsInRow(op: i32): f64 {
+  const previous = entryOf(op, int(op, Op.Turn) - 1);
+  return get(previous, Logged.Signature) === get(op, Op.Signature) ? get(previous, Logged.Count) + 1 : 1;
+}
+
 export function logCall(op: i32): void {
-  const entry = ((memberOf(op) + Member.Calls) >>> 3) + (int(op, Op.Turn) & (Logged.Calls - 1)) * Logged.Size;
+  const entry = entryOf(op, int(op, Op.Turn));
+  // Only a refused call has no rounds.
+  const count = get(op, Op.Rounds) === 0 ? refusalsInRow(op) : get(op, Op.Count);
   set(entry, Logged.Turn, get(op, Op.Turn));
   set(entry, Logged.Signature, get(op, Op.Signature));
   set(entry, Logged.Shape, get(op, Op.Shape));
-  set(entry, Logged.Count, get(op, Op.Count));
-  set(entry, Logged.Check, get(op, Op.Turn) + get(op, Op.Signature) + get(op, Op.Shape) + get(op, Op.Count));
+  set(entry, Logged.Count, count);
+  set(entry, Logged.Check, get(op, Op.Turn) + get(op, Op.Signature) + get(op, Op.Shape) + count);
 }
 
 export function logFinished(op: i32): void {
