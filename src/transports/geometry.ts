@@ -3,8 +3,11 @@ import { Ring } from './layout.js';
 
 const MiB = 2 ** 20;
 
-/** The most staging that a rank has for one communicator, and that all its ranks have together. */
-const RANK_STAGING_BYTES = 32 * MiB;
+/**
+ * The most staging that a rank has for one communicator, and that all its ranks have together. With its
+ * mailboxes, a rank stays under 32 MiB.
+ */
+const RANK_STAGING_BYTES = 28 * MiB;
 const TOTAL_STAGING_BYTES = 1024 * MiB;
 
 const DEFAULT_BUFFER_BYTES = 512 * 1024;
