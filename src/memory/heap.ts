@@ -1,4 +1,5 @@
 // The heap holds this thread's `comm.alloc` arrays: one memory file that peers map, and address by offset.
+import { CollectiveError } from '../errors/collective-error.js';
 import { bufferAt } from '../os/libc.js';
 import { createMemoryFile, discard, makePrivate, mapZeros, PAGE, roundUp } from '../os/pages.js';
 import { Ranges } from './ranges.js';
@@ -58,10 +59,21 @@ const collected = new FinalizationRegistry<Allocation>((allocation) => {
   unmap(allocation.address, allocation.bytes);
 });
 
+const TRANSFERS = ['transfer', 'transferToFixedLength'].filter((name) => name in ArrayBuffer.prototype);
+
+/** The new buffer would go on using the memory after the old one was collected, and the memory handed out again. */
+function refuseTransfer(): never {
+  throw new CollectiveError(
+    'InvalidUsage',
+    'An array made by comm.alloc() cannot be transferred; copy it with slice()',
+  );
+}
+
 /** Zeroed memory that peers can reach, released when the buffer is collected. */
 export function allocate(bytes: number): ArrayBuffer {
   const allocation = new Allocation(Math.max(bytes, 1));
   const buffer = bytes === 0 ? new ArrayBuffer(0) : bufferAt(base + allocation.address, bytes);
+  for (const name of TRANSFERS) Object.defineProperty(buffer, name, { value: refuseTransfer });
   allocations.set(buffer, allocation);
   collected.register(buffer, allocation);
   return buffer;
