@@ -24,20 +24,22 @@ const MAX_RETRY_MS = 50;
 /** A rank's connection to the others for exchanging a little JSON. Only those who know the job's secret get one. */
 export class Rendezvous {
   readonly #job: Job;
-  readonly #hub: Hub | undefined;
+  #hub: Hub | undefined;
   #wire: Wire | undefined;
-  #missing: number[] | undefined = [0];
+  #missing: number[] | undefined;
   #closed = false;
 
   private constructor(job: Job) {
     this.#job = job;
-    this.#hub = job.rank === 0 ? new Hub(job) : undefined;
   }
 
-  /** Reaches rank 0, which may come later. The other ranks are known to be there after the first exchange. */
-  static async join(job: Job, limits: Limits): Promise<Rendezvous> {
+  /**
+   * Reaches rank 0, which may come later. The other ranks are known to be there after the first exchange.
+   * @param vacated Resolves once this thread's earlier meetings in the same place are over.
+   */
+  static async join(job: Job, limits: Limits, vacated?: Promise<unknown>): Promise<Rendezvous> {
     const rendezvous = new Rendezvous(job);
-    await rendezvous.#within(limits, rendezvous.#connect());
+    await rendezvous.#within(limits, rendezvous.#connect(vacated));
     return rendezvous;
   }
 
@@ -63,8 +65,11 @@ export class Rendezvous {
     this.#hub?.close();
   }
 
-  async #connect(): Promise<void> {
+  async #connect(vacated: Promise<unknown> | undefined): Promise<void> {
     const { id, rank, size } = this.#job;
+    await vacated;
+    if (rank === 0 && !this.#closed) this.#hub = new Hub(this.#job);
+    this.#missing = [0];
     for (let pause = 1; !this.#closed; pause = Math.min(pause * 1.1, MAX_RETRY_MS)) {
       const wire = new Wire(connect(socketPath(id.place)));
       this.#wire = wire;

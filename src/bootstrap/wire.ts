@@ -22,17 +22,27 @@ export function socketPath(place: string): string {
   return `\0tsccl-${place}`;
 }
 
-/** JSON messages over a socket. Reading rejects once the socket has closed. */
+/** JSON messages over a socket. Reading rejects once the socket has closed and all that came has been read. */
 export class Wire {
   readonly socket: Socket;
-  readonly #chunks: AsyncIterator<Buffer>;
-  #unread: Buffer = Buffer.alloc(0);
+  #chunks: Buffer[] = [];
+  #unread = 0;
+  #wake = (): void => {};
 
   constructor(socket: Socket) {
     this.socket = socket;
     // Errors surface as failed reads.
     socket.on('error', () => {});
-    this.#chunks = socket[Symbol.asyncIterator]();
+    socket.on('close', () => this.#wake());
+    socket.on('data', (chunk: Buffer) => {
+      this.#chunks.push(chunk);
+      this.#unread += chunk.length;
+      this.#wake();
+    });
+    // A failed write would destroy the socket, and with it the other side's unread account of why it left.
+    const write = socket._write.bind(socket);
+    socket._write = (chunk, encoding, done) => write(chunk, encoding, () => done());
+    socket._writev = undefined;
   }
 
   /** Each side proves that it knows the secret without sending it, the caller first. Says whether the other did. */
@@ -62,15 +72,15 @@ export class Wire {
   }
 
   async #read(bytes: number): Promise<Buffer> {
-    const chunks = [this.#unread];
-    for (let have = this.#unread.length; have < bytes; ) {
-      const { done, value } = await this.#chunks.next();
-      if (done) throw new Error('The connection has closed');
-      chunks.push(value);
-      have += value.length;
+    while (this.#unread < bytes) {
+      if (this.socket.destroyed) throw new Error('The connection has closed');
+      await new Promise<void>((resolve) => {
+        this.#wake = resolve;
+      });
     }
-    const all = Buffer.concat(chunks);
-    this.#unread = all.subarray(bytes);
+    const all = Buffer.concat(this.#chunks);
+    this.#chunks = [all.subarray(bytes)];
+    this.#unread -= bytes;
     return all.subarray(0, bytes);
   }
 }

@@ -2,6 +2,7 @@ import { checkJob, checkSize, findJob, type Job } from '../bootstrap/job.js';
 import { type Joined, join, joinInThread } from '../bootstrap/join.js';
 import { type Config, resolveSettings, type Settings } from '../config/settings.js';
 import { startProgressThread } from '../engine/driver.js';
+import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { checkSignal } from './arguments.js';
 import { Communicator } from './communicator.js';
@@ -22,10 +23,15 @@ function first(origin: string, { endpoint, terms }: Joined, settings: Settings):
 /** The ranks of a launcher's job always meet in one place, so this thread's calls take turns there. */
 let launchedInits: Promise<unknown> = Promise.resolve();
 
-async function joinJob(job: Job, settings: Settings, signal: AbortSignal | undefined): Promise<Communicator> {
+async function joinJob(
+  job: Job,
+  settings: Settings,
+  signal?: AbortSignal,
+  vacated?: Promise<unknown>,
+): Promise<Communicator> {
   const warn = (message: string) => settings.log.alert(message);
-  const joined = await join(job, settings, { timeout: settings.initTimeout, since: performance.now(), signal, warn });
-  const communicator = first('ncclCommInitRank', joined, settings);
+  const limits = { timeout: settings.initTimeout, since: performance.now(), signal, warn };
+  const communicator = first('ncclCommInitRank', await join(job, settings, limits, vacated), settings);
   startProgressThread();
   return communicator;
 }
@@ -36,6 +42,10 @@ async function joinJob(job: Job, settings: Settings, signal: AbortSignal | undef
  * await using comm = await init();
  */
 export async function init(options: InitOptions = {}): Promise<Communicator> {
+  if (typeof options === 'string') {
+    // Most likely an id, which no message may show.
+    throw new CollectiveError('InvalidArgument', '`config` must be an object such as { id, rank, size }, not a string');
+  }
   if (typeof options !== 'object' || options === null) throw invalid('config', 'an object', options);
   const { id, rank, size, signal, ...config } = options;
   const explicit = id !== undefined || rank !== undefined || size !== undefined;
@@ -45,11 +55,8 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
   if (!job || job.size === 1) return first('ncclCommInitRank', joinInThread(1, settings)[0], settings);
   if (explicit) return joinJob(job, settings, signal);
 
-  const joining = launchedInits.then(() => joinJob(job, settings, signal));
-  launchedInits = joining.then(
-    () => {},
-    () => {},
-  );
+  const joining = joinJob(job, settings, signal, launchedInits);
+  launchedInits = Promise.allSettled([launchedInits, joining]).then(() => {});
   return joining;
 }
 
