@@ -4,13 +4,12 @@ import { listener } from '../engine/driver.js';
 import { tryAdvance } from '../engine/executor.js';
 import { Outcome } from '../engine/fixed.js';
 import { isActive } from '../engine/scheduler.js';
-import { formatRanks } from '../errors/ranks.js';
 import { dispute, disputedTurn, strayMessage } from '../health/mismatch.js';
-import { departure, goneBefore, isGone, notEntered, ranksOf } from '../health/presence.js';
+import { departure, hasDied, isGone, notEntered, notFinished, ranksOf } from '../health/presence.js';
 import { published, type Verdict } from '../health/verdict.js';
 import { views } from '../memory/window.js';
 import { Fault, Op } from '../plan/layout.js';
-import { ANY } from '../plan/step.js';
+import { absentees, peersOf } from './absentees.js';
 import { type Context, openContexts } from './context.js';
 import { fail, giveUp } from './failure.js';
 import type { Operation } from './operation.js';
@@ -36,26 +35,6 @@ function faultOf({ context, record, description, call }: Operation): Verdict {
   return { code: 'SystemError', message: `There is not enough memory for operation ${description}`, ranks: [] };
 }
 
-function peersOf({ context, call }: Operation): number[] {
-  return call.plan.peer === ANY ? ranksOf(context.fabric).filter((rank) => rank !== context.rank) : [call.plan.peer];
-}
-
-/** Who an operation is waiting for, and in words. */
-function absentees(operation: Operation): { ranks: number[]; text: string } {
-  const { context, turn, description } = operation;
-  if (turn === 0) {
-    const ranks = peersOf(operation);
-    return { ranks, text: `nothing has matched ${description} on rank ${context.rank}` };
-  }
-  const ranks = notEntered(context.fabric, turn);
-  if (ranks.length === 0)
-    return { ranks, text: `every rank has entered operation ${description}, but it has not ended` };
-  return {
-    ranks,
-    text: `${formatRanks(ranks)} ${ranks.length === 1 ? 'has' : 'have'} not entered operation ${description}`,
-  };
-}
-
 function checkDeadline(operation: Operation, now: number): void {
   const waited = now - operation.startedAt;
   if (waited >= operation.timeout) {
@@ -69,15 +48,21 @@ function checkDeadline(operation: Operation, now: number): void {
   }
 }
 
+/** A receive from any rank outlasts those that close while others remain, but not one that dies. */
+function lostPeers(operation: Operation, gone: ReadonlySet<number>): number[] {
+  const peers = peersOf(operation);
+  const lost = peers.filter((peer) => gone.has(peer));
+  return lost.length === peers.length ? lost : lost.filter((peer) => hasDied(operation.context.fabric, peer));
+}
+
 /** A send or receive needs its peer only for what that peer has not already done. */
 function checkPeers(operation: Operation, gone: ReadonlySet<number>): void {
-  const { context, call, record } = operation;
-  if (call.plan.peer !== ANY && !gone.has(call.plan.peer)) return;
-  const peers = peersOf(operation);
-  if (peers.length === 0 || !peers.every((peer) => gone.has(peer)) || !isActive(record)) return;
+  const { context, record } = operation;
+  if (!isActive(record) || lostPeers(operation, gone).length === 0) return;
   withEngine(() => {
-    if (!isStuck(operation) || f64[record + Op.Fault] !== Fault.None) return;
-    fail(context, published(context.fabric) ?? departure(context.fabric, peers, operation.description));
+    const lost = isStuck(operation) && f64[record + Op.Fault] === Fault.None ? lostPeers(operation, gone) : [];
+    if (lost.length === 0) return;
+    fail(context, published(context.fabric) ?? departure(context.fabric, lost, operation.description));
   });
 }
 
@@ -106,7 +91,7 @@ function auditContext(context: Context, now: number, final: boolean): void {
     });
   }
 
-  const absent = collective ? goneBefore(fabric, collective.turn).filter((rank) => gone.has(rank)) : [];
+  const absent = collective ? notFinished(fabric, collective.turn).filter((rank) => gone.has(rank)) : [];
   if (collective && absent.length > 0) return fail(context, departure(fabric, absent, collective.description));
 
   for (const operation of operations) {
@@ -115,10 +100,12 @@ function auditContext(context: Context, now: number, final: boolean): void {
   }
 }
 
-function audit(stalled?: Operation): void {
+function audit(final: boolean): void {
   const now = performance.now();
-  for (const context of openContexts) if (context.pending.size > 0) auditContext(context, now, stalled !== undefined);
-  if (!stalled || stalled.settled) return;
+  for (const context of openContexts) if (context.pending.size > 0) auditContext(context, now, final);
+}
+
+function refuse(stalled: Operation): void {
   const message =
     `This Sync call can never finish: ${absentees(stalled).text}, and every rank lives in this thread. ` +
     'Use groupSync() or the promise forms';
@@ -128,6 +115,7 @@ function audit(stalled?: Operation): void {
 /** Has the queue audited. */
 export function startAuditing(): void {
   auditor.audit = audit;
+  auditor.refuse = refuse;
   listener.crashed = (cause) => {
     const message = `The progress thread failed: ${cause.message}`;
     for (const context of openContexts) {

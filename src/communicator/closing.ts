@@ -3,6 +3,7 @@ import { writeSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
 import { take } from '../engine/driver.js';
 import { sweep } from '../engine/scheduler.js';
+import { show } from '../errors/invalid.js';
 import { dispute, disputedTurn } from '../health/mismatch.js';
 import { announceLeaving } from '../health/presence.js';
 import { publish, published, type Verdict } from '../health/verdict.js';
@@ -13,7 +14,7 @@ import { type Context, errorOf, openContexts } from './context.js';
 import { fail } from './failure.js';
 import type { Operation } from './operation.js';
 import { Role } from './planner.js';
-import { retireFinished, withEngine } from './queue.js';
+import { abandon, retireFinished, withEngine } from './queue.js';
 
 const DESTROYED: Verdict = { code: 'InvalidUsage', message: 'The communicator has been destroyed', ranks: [] };
 const CANCELLED: Verdict = { code: 'Aborted', message: 'The receive was cancelled by destroy()', ranks: [] };
@@ -44,7 +45,7 @@ function cancelUnmatched(context: Context): Operation | undefined {
   return withEngine(() => {
     for (const operation of context.pending) {
       if (operation.call.plan.role !== Role.Receive || !isStuck(operation) || !operation.unmatched) continue;
-      operation.abandon(CANCELLED);
+      abandon(operation, CANCELLED);
       sweep();
       retireFinished();
     }
@@ -56,6 +57,7 @@ function cancelUnmatched(context: Context): Operation | undefined {
 const CANCEL_MS = 5;
 
 export async function destroy(context: Context): Promise<void> {
+  if (!openContexts.has(context)) return;
   context.refusal ??= DESTROYED;
   if (context.pending.size > 0 && cancelUnmatched(context)) {
     const timer = setInterval(() => cancelUnmatched(context), CANCEL_MS);
@@ -71,15 +73,17 @@ export async function destroy(context: Context): Promise<void> {
 
 export function abort(context: Context, reason: unknown): void {
   if (!openContexts.has(context)) return;
-  const detail = reason === undefined ? '' : `: ${reason instanceof Error ? reason.message : String(reason)}`;
+  const text = reason instanceof Error ? reason.message : reason;
+  const detail = text === undefined ? '' : `: ${typeof text === 'string' ? text : show(text)}`;
   fail(context, { code: 'Aborted', message: `The communicator was aborted${detail}`, ranks: [], cause: reason });
   release(context, 'Abort');
 }
 
 /** What a rank has sent stays readable after it has gone, so there is nothing to wait for. */
-function leaveAll(): void {
+function leaveAll(status: number): void {
   take();
   for (const context of openContexts) {
+    announceLeaving(context.fabric, status !== 0);
     const mismatch = context.pending.size === 0 ? unnoticedMismatch(context) : undefined;
     if (mismatch) {
       publish(context.fabric, mismatch);

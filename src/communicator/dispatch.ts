@@ -6,13 +6,13 @@ import { runAtOnce, runsAtOnce } from './at-once.js';
 import { refused } from './blocks.js';
 import type { Call } from './call.js';
 import { type Context, errorOf } from './context.js';
-import { giveUp } from './failure.js';
 import { afterTurn, holdsLoop } from './fairness.js';
 import { openGroup } from './group.js';
 import { logCall } from './log-lines.js';
 import { Operation } from './operation.js';
 import { Role } from './planner.js';
 import { enqueue, keepMoving, waitFor } from './queue.js';
+import { watchSignal } from './signals.js';
 import { Stream, stateOf } from './stream.js';
 
 /** Checks a call's arguments and plans it, without doing anything. */
@@ -88,15 +88,6 @@ function finishInQueue<T>(context: Context, call: Call, begun: number): T {
   enqueue([operation], begun);
   waitFor(operation);
   return operation.unwrap() as T;
-}
-
-function watchSignal(operation: Operation, signal: AbortSignal): void {
-  const abort = () => {
-    const message = `Operation ${operation.description} was aborted by its signal`;
-    giveUp(operation, { code: 'Aborted', message, ranks: [], cause: signal.reason });
-  };
-  signal.addEventListener('abort', abort);
-  operation.whenSettled(() => signal.removeEventListener('abort', abort));
 }
 
 /** A stream or a group reports its operations' failures, so their own promises need not be awaited. */

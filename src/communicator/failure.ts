@@ -4,7 +4,7 @@ import { publish, type Verdict } from '../health/verdict.js';
 import type { Allocation } from '../memory/heap.js';
 import type { Context } from './context.js';
 import type { Operation } from './operation.js';
-import { queued, withEngine } from './queue.js';
+import { abandon, queued, withEngine } from './queue.js';
 
 /** The unsettled operations of this thread that use any of an array made by `comm.alloc`. */
 export function usersOf(allocation: Allocation): Operation[] {
@@ -38,7 +38,7 @@ export function fail(context: Context, verdict: Verdict): void {
     publish(context.fabric, verdict);
     const operations = [...context.pending];
     if (operations.length > 0 && !awaitWriters(context.fabric)) withdrawOutputs(operations, verdict);
-    for (const operation of operations) operation.abandon(verdict);
+    for (const operation of operations) abandon(operation, verdict);
     // They would otherwise report success for a result made from unspecified data.
     for (const reader of operations.flatMap(({ readers }) => readers)) {
       failBecause(reader, 'reads the output of an operation that failed', verdict);
@@ -50,7 +50,7 @@ export function fail(context: Context, verdict: Verdict): void {
 export function giveUp(operation: Operation, verdict: Verdict): void {
   withEngine(() => {
     if (operation.settled) return;
-    if (operation.unmatched) operation.abandon(verdict);
+    if (operation.unmatched) abandon(operation, verdict);
     else fail(operation.context, verdict);
   });
 }

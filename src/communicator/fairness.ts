@@ -4,7 +4,8 @@ import { performance } from 'node:perf_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
 const HOLD_MS = 1;
-const MAX_STRIDE = 64;
+/** A prime, so that in a loop of several calls the wait does not always fall on one that nobody awaits. */
+const MAX_STRIDE = 61;
 
 let heldSince = 0;
 let checkedAt = 0;

@@ -1,4 +1,3 @@
-import { types } from 'node:util';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import type { Operation } from './operation.js';
@@ -10,6 +9,8 @@ interface Group {
   readonly operations: Operation[];
   /** The first call that was refused. */
   refusal: unknown;
+  /** The first operation to fail; others may only have followed from it. */
+  failed?: Operation;
 }
 
 let current: Group | undefined;
@@ -21,7 +22,8 @@ export function openGroup(): Group | undefined {
 /** Runs `fn`, and starts what it called unless this group is inside another. */
 function collectCalls(fn: () => unknown): Group {
   if (typeof fn !== 'function') throw invalid('fn', 'a function', fn);
-  if (types.isAsyncFunction(fn)) {
+  // Unlike `util.types`, the tag also gives away an async function that has been bound.
+  if (Reflect.get(fn, Symbol.toStringTag) === 'AsyncFunction') {
     throw new CollectiveError(
       'InvalidUsage',
       'A group takes a function that is not async: its calls start only once it returns',
@@ -41,6 +43,11 @@ function collectCalls(fn: () => unknown): Group {
     current = outer;
   }
 
+  for (const operation of own.operations) {
+    operation.whenSettled(() => {
+      if (operation.failure) own.failed ??= operation;
+    });
+  }
   if (outer) {
     for (const operation of own.operations) outer.operations.push(operation);
     outer.refusal ??= own.refusal;
@@ -52,9 +59,9 @@ function collectCalls(fn: () => unknown): Group {
   return own;
 }
 
-function reportFirstFailure({ operations, refusal }: Group): void {
+function reportFirstFailure({ refusal, failed }: Group): void {
   if (refusal) throw refusal;
-  operations.find(({ failure }) => failure)?.unwrap();
+  failed?.unwrap();
 }
 
 /**

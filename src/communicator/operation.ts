@@ -10,6 +10,7 @@ import type { Call } from './call.js';
 import { type Context, errorOf, type Lane } from './context.js';
 import { afterTurn, holdsLoop } from './fairness.js';
 import { Role } from './planner.js';
+import type { Stream } from './stream.js';
 
 const { f64 } = views;
 
@@ -32,6 +33,11 @@ export class Operation {
   readonly ticket: Ticket = { record: 0, serial: ++serials, operation: this };
   readonly startedAt = performance.now();
   readonly timeout: number;
+  readonly stream: Stream | undefined;
+  /** What it comes after whatever its lane and arrays, because of a stream, a group or implicit order. */
+  follows: readonly Ticket[] = [];
+  /** All that it waits for. */
+  after: readonly Ticket[] = [];
   /** Later operations that read what this one writes. */
   readonly readers: Operation[] = [];
   turn = 0;
@@ -48,6 +54,7 @@ export class Operation {
     this.call = call;
     this.lane = context.lane(call.plan);
     this.timeout = call.options.timeout ?? context.settings.config.timeout;
+    this.stream = call.options.stream;
   }
 
   get record(): number {
@@ -57,6 +64,12 @@ export class Operation {
   /** A receive that has taken nothing, and so can be withdrawn. The caller must hold the engine. */
   get unmatched(): boolean {
     return this.call.plan.role === Role.Receive && f64[this.record + Op.State] !== State.Moving;
+  }
+
+  /** The other end of a send or receive: `ANY` until a receive from any rank has chosen. */
+  get peer(): number {
+    const { peer } = this.call.plan;
+    return peer === ANY ? f64[landingSteps(this.record)[0] + Do.Operands] : peer;
   }
 
   /** "number 12, allReduce(8 × float32, sum)", or "a receive of a value from rank 1". */
@@ -72,20 +85,22 @@ export class Operation {
   /**
    * Writes the operation's record: its plan, then the earlier receives that one from any rank yields to, the arrays
    * of a list, and the operations that it waits for.
-   * @param begun A record in which it has already run some way, or 0.
+   * @param begun A record in which it has already run some way, or 0. If that is its own, it moves out.
    */
-  write(after: readonly Ticket[], begun: number): void {
-    const { context, call } = this;
+  write(begun: number): void {
+    const { context, call, after } = this;
     const { code, peer } = call.plan;
     const earlierReceives = peer === ANY ? context.size : 0;
     const pieces = call.list ? Math.max(call.inputs.length, call.outputs.length) : 0;
-    this.#cells = code.length + 2 * earlierReceives + pieces * Piece.Size + 2 * after.length;
-    const op = takeRecord(this.#cells);
-    this.ticket.record = op;
+    const cells = code.length + 2 * earlierReceives + pieces * Piece.Size + 2 * after.length;
+    const op = takeRecord(cells);
     if (begun === 0) {
       f64.set(code, op);
       call.bind(op, this.turn);
     } else f64.copyWithin(op, begun, begun + code.length);
+    if (this.record !== 0) giveRecord(this.record, this.#cells);
+    this.ticket.record = op;
+    this.#cells = cells;
 
     let cell = op + code.length;
     const writeTicket = (ticket: Ticket | undefined) => {
@@ -122,7 +137,7 @@ export class Operation {
     this.#retirementListeners.push(listener);
   }
 
-  /** Settles it as failed. It stays in the queue, doing nothing, so that those behind it keep their order. */
+  /** Settles it as failed. It stays in the queue, doing nothing, so that those behind it on a stream keep their order. */
   abandon(failure: Verdict): void {
     if (this.record !== 0) f64[this.record + Op.State] = State.Void;
     this.failure = failure;
@@ -132,7 +147,7 @@ export class Operation {
   /** The engine has finished with it. */
   retire(): void {
     const { call, record } = this;
-    const buffer = call.plan.measured && !call.output ? takeResult(record) : undefined;
+    const buffer = call.plan.measured && !call.output ? takeResult(this.ticket.serial) : undefined;
     if (!this.settled) {
       try {
         this.#result = call.finish ? call.finish(arrivalAt(record, buffer)) : call.read ? call.read() : call.result;

@@ -2,6 +2,7 @@
 import type { Endpoint } from '../bootstrap/endpoint.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { ANY } from '../plan/step.js';
+import type { Lane } from './context.js';
 import { Hazards } from './hazards.js';
 import type { Operation, Ticket } from './operation.js';
 import { Role } from './planner.js';
@@ -11,7 +12,7 @@ import { stateOf } from './stream.js';
 interface RankOrder {
   readonly hazards: Hazards;
   /** Its previous collective, or those of its previous group. */
-  lastCollectives: readonly Ticket[];
+  lastCollectives: Ticket[];
 }
 
 const orders = new WeakMap<Endpoint, RankOrder>();
@@ -25,51 +26,65 @@ function orderOf({ context: { endpoint } }: Operation): RankOrder {
   return order;
 }
 
-/** Waiting for the last operation in each lane is waiting for them all. */
-function lastInEachLane(operations: readonly Operation[]): Ticket[] {
-  return [...new Map(operations.map(({ lane, ticket }) => [lane, ticket])).values()];
-}
-
 function isCollective({ call }: Operation): boolean {
   return call.plan.role === Role.Collective;
 }
 
-/**
- * Puts operations that start together behind the earlier ones, calling `start` with each and what it waits for. To
- * streams and to implicit order they are one operation.
- */
-export function sequence(
-  operations: readonly Operation[],
-  start: (operation: Operation, after: Ticket[]) => void,
-): void {
-  const streams = new Set(operations.flatMap(({ call }) => (call.options.stream ? stateOf(call.options.stream) : [])));
-  const streamTails = [...streams].flatMap((stream) => stream.tail);
-
-  for (const operation of operations) {
-    const { context, call, lane } = operation;
-    const order = orderOf(operation);
-    const after = new Set([lane.last, ...streamTails]);
+/** Puts an operation behind those that it follows and, unless it has been abandoned, those of its lane and arrays. */
+function place(operation: Operation): void {
+  const { context, call, lane } = operation;
+  const after = new Set<Ticket | undefined>(operation.follows);
+  if (!operation.settled) {
+    after.add(lane.last);
     // A message goes to the earliest receive that could take it.
     if (call.plan.role === Role.Receive) after.add(context.lane({ role: Role.Receive, peer: ANY }).last);
-    if (isCollective(operation) && context.settings.config.launchOrderImplicit) {
-      for (const ticket of order.lastCollectives) after.add(ticket);
-    }
-    order.hazards.add(operation, (earlier, readsItsOutput) => {
+    orderOf(operation).hazards.add(operation, (earlier, readsItsOutput) => {
       after.add(earlier.ticket);
       if (readsItsOutput) earlier.readers.push(operation);
     });
-    start(
-      operation,
-      [...after].filter((ticket): ticket is Ticket => ticket?.operation !== undefined),
-    );
     lane.last = operation.ticket;
   }
+  operation.after = [...after].filter((ticket): ticket is Ticket => ticket?.operation !== undefined);
+}
 
-  const collectives = operations.filter(isCollective);
-  for (const order of new Set(collectives.map(orderOf))) {
-    order.lastCollectives = lastInEachLane(collectives.filter((operation) => orderOf(operation) === order));
+/**
+ * Puts operations that start together behind the earlier ones, calling `start` with each once its `after` is set. To
+ * streams and to implicit order they are one operation.
+ */
+export function sequence(operations: readonly Operation[], start: (operation: Operation) => void): void {
+  const streams = new Set(operations.flatMap(({ stream }) => (stream ? stateOf(stream) : [])));
+  const streamTails = [...streams].flatMap((stream) => stream.tail);
+  // Waiting for the last operation in each lane is waiting for them all.
+  const lasts = new Map<Lane, Operation>();
+
+  for (const operation of operations) {
+    const implicit = isCollective(operation) && operation.context.settings.config.launchOrderImplicit;
+    operation.follows = streamTails.concat(
+      implicit ? orderOf(operation).lastCollectives : [],
+      lasts.get(operation.lane)?.ticket ?? [],
+    );
+    lasts.set(operation.lane, operation);
+    place(operation);
+    start(operation);
   }
-  if (operations.length > 0) for (const stream of streams) stream.tail = lastInEachLane(operations);
+
+  const collectives = [...lasts.values()].filter(isCollective);
+  for (const operation of collectives) orderOf(operation).lastCollectives = [];
+  for (const operation of collectives) orderOf(operation).lastCollectives.push(operation.ticket);
+  for (const stream of streams) stream.tail = [...lasts.values()].map(({ ticket }) => ticket);
+}
+
+/** Works out the order of all unfinished operations afresh, so that nothing waits on account of an abandoned one. */
+export function resequence(operations: readonly Operation[], start: (operation: Operation) => void): void {
+  for (const operation of operations) {
+    forgetOrder(operation);
+    operation.lane.last = undefined;
+    operation.readers.length = 0;
+  }
+  for (const operation of operations) {
+    place(operation);
+    start(operation);
+  }
 }
 
 export function forgetOrder(operation: Operation): void {

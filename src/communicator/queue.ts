@@ -1,10 +1,11 @@
 // This thread's unfinished operations: starting them, and getting them driven by one thread or the other.
 import { listener, offer, take, tryTake } from '../engine/driver.js';
 import { Outcome } from '../engine/fixed.js';
-import { collect, isIdle, submit, sweep } from '../engine/scheduler.js';
+import { clear, collect, isIdle, submit, sweep } from '../engine/scheduler.js';
 import { askForRing, PATIENCE, sleep, spin, stopRinging } from '../engine/waiting.js';
-import type { Operation } from './operation.js';
-import { forgetOrder, sequence } from './order.js';
+import type { Verdict } from '../health/verdict.js';
+import type { Operation, Ticket } from './operation.js';
+import { forgetOrder, resequence, sequence } from './order.js';
 import { Role } from './planner.js';
 
 /** How long a promise form may hold the event loop, in ms. */
@@ -17,12 +18,14 @@ const AUDIT_MS = 20;
 /** By record. */
 export const queued = new Map<number, Operation>();
 
-/** Looks into operations that are not finishing. With `stalled`, nothing more can happen until the caller returns. */
-export const auditor = { audit(_stalled?: Operation): void {} };
+/** Looks into operations that are not finishing. It is `final` when nothing more can happen until the caller returns. */
+export const auditor = { audit(_final: boolean): void {}, refuse(_stalled: Operation): void {} };
 
 /** Also what keeps the process alive while work is pending. */
 let timer: NodeJS.Timeout | undefined;
 let resuming = false;
+/** Operations have been abandoned, and others may still be waiting on their account. */
+let untidy = false;
 
 function retire(record: number): void {
   const operation = queued.get(record) as Operation;
@@ -38,9 +41,40 @@ export function retireFinished(): void {
 
 listener.finished = retireFinished;
 
+function start(operation: Operation, begun: number): void {
+  operation.write(begun);
+  queued.set(operation.record, operation);
+  submit(operation.record);
+}
+
+/** Settles a queued operation as failed. The caller must hold the engine. */
+export function abandon(operation: Operation, failure: Verdict): void {
+  operation.abandon(failure);
+  untidy = true;
+}
+
+/**
+ * An operation that was abandoned while it waited would pass its wait on to those behind it. Undoing that means
+ * queueing everything again, so it is done now and then, for all of them at once.
+ */
+function tidy(): void {
+  if (!untidy) return;
+  untidy = false;
+  withEngine(() => {
+    sweep();
+    retireFinished();
+    const operations = [...queued.values()];
+    if (!operations.some(({ settled }) => settled)) return;
+    queued.clear();
+    clear();
+    resequence(operations, (operation) => start(operation, operation.record));
+  });
+}
+
 function tick(): void {
+  tidy();
   retireFinished();
-  if (queued.size > 0) return auditor.audit();
+  if (queued.size > 0) return auditor.audit(false);
   clearInterval(timer);
   timer = undefined;
 }
@@ -50,13 +84,11 @@ function tick(): void {
  * @param begun The record in which the only operation has already taken its turn and run some way, or 0.
  */
 export function enqueue(operations: readonly Operation[], begun = 0): void {
-  sequence(operations, (operation, after) => {
+  sequence(operations, (operation) => {
     const { context } = operation;
     if (operation.call.plan.role === Role.Collective) operation.turn = begun === 0 ? ++context.turn : context.turn;
-    operation.write(after, begun);
-    queued.set(operation.record, operation);
+    start(operation, begun);
     context.pending.add(operation);
-    submit(operation.record);
   });
   timer ??= setInterval(tick, AUDIT_MS);
   if (queued.size > 0) timer.ref();
@@ -108,25 +140,38 @@ export function withEngine<T>(action: () => T): T {
   }
 }
 
+/** Whether an operation among this thread's own ranks is behind one that needs ranks elsewhere. */
+function waitsOnOutsiders(): boolean {
+  const isOutside = ({ operation }: Ticket) => operation?.context.inThread === false;
+  return [...queued.values()].some(({ context, after }) => context.inThread && after.some(isOutside));
+}
+
+/** Nothing can move and nobody else can help, unless an audit clears the way. */
+function breakStall(operation: Operation): void {
+  auditor.audit(true);
+  if (!untidy && !operation.settled) auditor.refuse(operation);
+}
+
 /** Blocks until an operation has settled, driving all the others too. */
 export function waitFor(operation: Operation): void {
   withEngine(() => {
     let patience = PATIENCE;
     let auditAt = performance.now() + AUDIT_MS;
     while (!operation.settled) {
+      tidy();
       const alone = operation.context.inThread;
       let moved = spin(sweep, 0, alone ? 0 : patience, AUDIT_MS);
       if (!moved) {
         askForRing();
         moved = sweep() !== Outcome.Waiting;
-        if (!moved && alone) auditor.audit(operation);
+        if (!moved && alone && !waitsOnOutsiders()) breakStall(operation);
         else if (!moved) moved = sleep(AUDIT_MS);
         stopRinging();
       }
       patience = moved ? PATIENCE : 0;
       retireFinished();
       if (!operation.settled && performance.now() >= auditAt) {
-        auditor.audit();
+        auditor.audit(false);
         auditAt = performance.now() + AUDIT_MS;
       }
     }

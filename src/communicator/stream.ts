@@ -1,4 +1,5 @@
 import { invalid } from '../errors/invalid.js';
+import { afterTurn, holdsLoop } from './fairness.js';
 import type { Ticket } from './operation.js';
 
 /** What the library knows of a stream. */
@@ -22,6 +23,7 @@ async function finished(tickets: readonly Ticket[]): Promise<void> {
       ({ operation }) => new Promise<void>((resolve) => (operation ? operation.whenRetired(resolve) : resolve())),
     ),
   );
+  if (holdsLoop()) await afterTurn(undefined);
 }
 
 /** A point in a stream, made by {@link Stream.record}. */

@@ -2,10 +2,11 @@
 // transfers its buffers to the caller's at once, which leaves their contents where they are.
 import { type MessagePort, receiveMessageOnPort, workerData } from 'node:worker_threads';
 import { views } from '../memory/window.js';
+import { Op } from '../plan/layout.js';
 import { Fixed } from './fixed.js';
 
 /** What the progress thread posts: an operation's output, or null when operations have finished. */
-export type Report = { op: number; buffer: ArrayBuffer } | null;
+export type Report = { serial: number; buffer: ArrayBuffer } | null;
 
 const buffers = new Map<number, ArrayBuffer>();
 const toCaller: MessagePort | undefined = workerData?.tscclPort;
@@ -13,12 +14,13 @@ let fromProgress: MessagePort | undefined;
 let finished = (): void => {};
 
 export function keepResult(op: number, buffer: ArrayBuffer): void {
-  if (toCaller) toCaller.postMessage({ op, buffer }, [buffer]);
-  else buffers.set(op, buffer);
+  const serial = views.f64[op + Op.Serial];
+  if (toCaller) toCaller.postMessage({ serial, buffer }, [buffer]);
+  else buffers.set(serial, buffer);
 }
 
 function note(report: Report): void {
-  if (report) buffers.set(report.op, report.buffer);
+  if (report) buffers.set(report.serial, report.buffer);
   else Atomics.store(views.i32, Fixed.Reported, 0);
 }
 
@@ -32,15 +34,15 @@ export function listenForReports(port: MessagePort, onFinished: () => void): voi
   port.unref();
 }
 
-export function takeResult(op: number): ArrayBuffer | undefined {
-  while (fromProgress && !buffers.has(op)) {
+export function takeResult(serial: number): ArrayBuffer | undefined {
+  while (fromProgress && !buffers.has(serial)) {
     const received = receiveMessageOnPort(fromProgress);
     if (!received) break;
     note(received.message);
     // That report will not reach the listener.
     if (!received.message) queueMicrotask(finished);
   }
-  const buffer = buffers.get(op);
-  buffers.delete(op);
+  const buffer = buffers.get(serial);
+  buffers.delete(serial);
   return buffer;
 }

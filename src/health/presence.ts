@@ -14,38 +14,43 @@ function leftFlag({ region }: Fabric, rank: number): number {
   return (region.member(rank) + Member.Left) / 4;
 }
 
-export function announceLeaving(fabric: Fabric): void {
-  Atomics.store(i32, leftFlag(fabric, fabric.rank), 1);
+/** How a rank has left. One that is killed says nothing, and only its lifeline tells. */
+const enum Left {
+  No,
+  Closed,
+  Crashed,
 }
 
-function hasLeft(fabric: Fabric, rank: number): boolean {
-  return Atomics.load(i32, leftFlag(fabric, rank)) !== 0;
+/** The first announcement stands. */
+export function announceLeaving(fabric: Fabric, crashed = false): void {
+  Atomics.compareExchange(i32, leftFlag(fabric, fabric.rank), Left.No, crashed ? Left.Crashed : Left.Closed);
 }
 
 export function isGone(fabric: Fabric, rank: number): boolean {
-  return hasLeft(fabric, rank) || !fabric.neighbours[rank].alive;
+  return Atomics.load(i32, leftFlag(fabric, rank)) !== Left.No || !fabric.neighbours[rank].alive;
+}
+
+/** Of a rank that is gone. */
+export function hasDied(fabric: Fabric, rank: number): boolean {
+  return Atomics.load(i32, leftFlag(fabric, rank)) !== Left.Closed;
 }
 
 export function ranksOf(fabric: Fabric): number[] {
   return [...fabric.neighbours.keys()];
 }
 
-/** The ranks that went without finishing a turn. */
-export function goneBefore(fabric: Fabric, turn: number): number[] {
-  return ranksOf(fabric).filter((rank) => isGone(fabric, rank) && lastFinished(fabric.region.member(rank)) < turn);
+export function notFinished(fabric: Fabric, turn: number): number[] {
+  return ranksOf(fabric).filter((rank) => lastFinished(fabric.region.member(rank)) < turn);
 }
 
 /** The ranks that have not reached a turn. */
 export function notEntered(fabric: Fabric, turn: number): number[] {
-  return ranksOf(fabric).filter((rank) => {
-    const member = fabric.region.member(rank);
-    return lastFinished(member) < turn && !loggedCall(member, turn);
-  });
+  return notFinished(fabric, turn).filter((rank) => !loggedCall(fabric.region.member(rank), turn));
 }
 
 /** Blames ranks that are gone. One that died comes first: others may only have left because of it. */
 export function departure(fabric: Fabric, gone: readonly number[], waitingIn: string): Verdict {
-  const dead = gone.filter((rank) => !hasLeft(fabric, rank));
+  const dead = gone.filter((rank) => hasDied(fabric, rank));
   const ranks = dead.length > 0 ? dead : gone;
   const finished = lastFinished(fabric.region.member(ranks[0]));
   const how = dead.length > 0 ? 'died' : 'closed';
