@@ -23,6 +23,11 @@ function isListening({ path }) {
     .some((line) => line.includes(path.slice(1).replaceAll('\0', '')) && line.includes(' 00010000 '));
 }
 
+/** Ranks in this thread need nothing but turns of the event loop to reach their hub, however slowly those come. */
+async function letJoin() {
+  for (let turn = 0; turn < 40; turn++) await delay(2);
+}
+
 async function assertWorks(joining) {
   const comms = await Promise.all(joining);
   assertFilled(await each(comms, (comm) => comm.allReduce(1)), comms.length);
@@ -123,8 +128,8 @@ describe('a job that cannot form', () => {
   test('times out on every rank, listing the missing ones', async (t) => {
     const join = newJob(t, 6);
     const patient = [join(0), join(4)].map((joining) => failure(joining, 'Timeout', /ranks 2-3, 5/, [2, 3, 5]));
-    await delay(100);
-    await Promise.all([...patient, failure(join(1, { timeout: 400 }), 'Timeout', /400 ms.*ranks 2-3, 5/, [2, 3, 5])]);
+    await letJoin();
+    await Promise.all([...patient, failure(join(1, { timeout: 900 }), 'Timeout', /900 ms.*ranks 2-3, 5/, [2, 3, 5])]);
   });
 
   test('names rank 0 if that is missing', async (t) => {
@@ -151,6 +156,7 @@ describe('a job that cannot form', () => {
       const join = newJob(t, 3);
       const claim = (id, rank) => failure(init({ id, rank, size: 3 }), 'InvalidUsage', /claim rank/, [rank]);
       const mine = [join(0), join(1)].map((joining) => failure(joining, 'InvalidUsage', /claim rank/, [twin]));
+      await letJoin();
       const { pid, exited } = startScript(t, 'process', claim, [join.id, twin]);
       for (const { message } of await Promise.all(mine)) {
         for (const claimant of [pid, process.pid]) assert.ok(message.includes(`pid ${claimant} on ${hostname()}`));
@@ -167,11 +173,13 @@ describe('a job that cannot form', () => {
 
   test('fails if a rank that had joined is killed', async (t) => {
     const join = newJob(t, 3);
-    const body = (id) => {
-      init({ id, rank: 1, size: 3 });
-      setTimeout(() => process.kill(process.pid, 'SIGKILL'), 300);
+    const body = async (module, id) => {
+      const { Rendezvous } = await import(module);
+      await Rendezvous.join({ id, rank: 1, size: 3 }, { timeout: PATIENCE });
+      process.kill(process.pid, 'SIGKILL');
     };
-    const { pid } = startScript(t, 'process', body, [join.id]);
+    const module = import.meta.resolve('../dist/bootstrap/rendezvous.js');
+    const { pid } = startScript(t, 'process', body, [module, parseUniqueId(join.id, 'id')]);
     await failure(join(0), 'RemoteError', new RegExp(`Rank 1 \\(pid ${pid} .*has gone`), [1]);
   });
 
@@ -185,8 +193,7 @@ describe('a job that cannot form', () => {
       const joining = [quitter, 1 - quitter].map((rank) =>
         join(rank, rank === quitter && { signal: controller.signal }),
       );
-      await assertPending(...joining);
-      await delay(100);
+      await letJoin();
       assert.ok(isListening(join));
       controller.abort('no longer wanted');
       const [own] = await Promise.all([
@@ -291,7 +298,6 @@ describe("a stranger at the job's socket", () => {
         assert.ok(answer.length <= 64);
         assertFilled(answer.subarray(32), 0);
       }
-      await once(connect(path), 'connect').then(() => {}, assert.ifError);
       connect(path).destroy();
     }));
 

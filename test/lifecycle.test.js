@@ -6,6 +6,7 @@ import {
   assertFilled,
   assertPending,
   busy,
+  delay,
   descriptors,
   failure,
   floats,
@@ -419,6 +420,15 @@ test('a script may exit while its operations are moving, or waiting', async () =
     ),
   );
   for (const { status, stderr } of exits) assert.deepEqual([status, stderr], [7, '']);
+});
+
+test('a worker may be terminated as soon as it has its rank, without harm to the process', async (t) => {
+  await each([0, 5, 10, 20, 30, 45], async (ms) => {
+    const { comm, peers } = await withPeers(t, { mode: 'thread' }, (comm) => comm.recvValue(0));
+    await delay(ms);
+    await peers[1].kill();
+    await failure(comm.barrier(), 'RemoteError', /Rank 1 died/, [1]);
+  });
 });
 
 describe('nothing is left behind by many cycles of init, split and close', () => {

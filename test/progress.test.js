@@ -23,7 +23,7 @@ describe("while the caller's JavaScript runs", () => {
           if (comm.rank === 1) await comm.recvValue(0);
           const results = Promise.all(work());
           if (comm.rank === 0) {
-            const signals = [comm.recv(done, 1, {}), comm.sendValue('go', 1)];
+            const signals = [comm.recv(done, 1), comm.sendValue('go', 1)];
             busyUntil(() => done[0] === 1);
             await Promise.all(signals);
           }

@@ -46,7 +46,7 @@ export function joinInThread(size: number, settings: Settings): Joined[] {
 }
 
 /** Meets the other ranks, and hands them this thread's heap and bell. Rank 0 adds the job's file. */
-export async function join(job: Job, settings: Settings, limits: Limits, vacated?: Promise<unknown>): Promise<Joined> {
+export async function join(job: Job, settings: Settings, limits: Limits, ready?: Promise<unknown>): Promise<Joined> {
   const card = {
     place: placeOf(settings),
     terms: termsOf(settings),
@@ -54,7 +54,7 @@ export async function join(job: Job, settings: Settings, limits: Limits, vacated
     commons: randomInt(2 ** 48 - 1),
     box: `tsccl-${randomUUID()}`,
   };
-  const rendezvous = await Rendezvous.join(job, limits, vacated);
+  const rendezvous = await Rendezvous.join(job, limits, ready);
   const loose = new Set<number>();
   const neighbours: Neighbour[] = [];
   let box: DescriptorBox | undefined;

@@ -35,11 +35,11 @@ export class Rendezvous {
 
   /**
    * Reaches rank 0, which may come later. The other ranks are known to be there after the first exchange.
-   * @param vacated Resolves once this thread's earlier meetings in the same place are over.
+   * @param ready What must come first, such as this thread's earlier meetings in the same place.
    */
-  static async join(job: Job, limits: Limits, vacated?: Promise<unknown>): Promise<Rendezvous> {
+  static async join(job: Job, limits: Limits, ready?: Promise<unknown>): Promise<Rendezvous> {
     const rendezvous = new Rendezvous(job);
-    await rendezvous.#within(limits, rendezvous.#connect(vacated));
+    await rendezvous.#within(limits, rendezvous.#connect(ready));
     return rendezvous;
   }
 
@@ -65,9 +65,9 @@ export class Rendezvous {
     this.#hub?.close();
   }
 
-  async #connect(vacated: Promise<unknown> | undefined): Promise<void> {
+  async #connect(ready: Promise<unknown> | undefined): Promise<void> {
     const { id, rank, size } = this.#job;
-    await vacated;
+    await ready;
     if (rank === 0 && !this.#closed) this.#hub = new Hub(this.#job);
     this.#missing = [0];
     for (let pause = 1; !this.#closed; pause = Math.min(pause * 1.1, MAX_RETRY_MS)) {

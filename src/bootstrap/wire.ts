@@ -14,12 +14,13 @@ export interface Message {
 }
 
 const MAX_MESSAGE_BYTES = 64 * 2 ** 20;
+const SOCKET_PATH_BYTES = 108;
 const NONCE_BYTES = 32;
 const PROOF_BYTES = 32;
 
 export function socketPath(place: string): string {
-  // An abstract name leaves no file behind.
-  return `\0tsccl-${place}`;
+  // An abstract name leaves no file behind. Node 20 pads a shorter one with zeros, and later releases do not.
+  return `\0tsccl-${place}`.padEnd(SOCKET_PATH_BYTES, '-');
 }
 
 /** JSON messages over a socket. Reading rejects once the socket has closed and all that came has been read. */

@@ -1,7 +1,7 @@
 import { checkJob, checkSize, findJob, type Job } from '../bootstrap/job.js';
 import { type Joined, join, joinInThread } from '../bootstrap/join.js';
 import { type Config, resolveSettings, type Settings } from '../config/settings.js';
-import { startProgressThread } from '../engine/driver.js';
+import { loadAheadInWorker, startProgressThread } from '../engine/driver.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { checkSignal } from './arguments.js';
@@ -31,7 +31,8 @@ async function joinJob(
 ): Promise<Communicator> {
   const warn = (message: string) => settings.log.alert(message);
   const limits = { timeout: settings.initTimeout, since: performance.now(), signal, warn };
-  const communicator = first('ncclCommInitRank', await join(job, settings, limits, vacated), settings);
+  const ready = Promise.all([vacated, loadAheadInWorker()]);
+  const communicator = first('ncclCommInitRank', await join(job, settings, limits, ready), settings);
   startProgressThread();
   return communicator;
 }
@@ -52,7 +53,10 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
   const job = explicit ? checkJob(id, rank, size) : findJob();
   checkSignal(signal);
   const settings = resolveSettings(config);
-  if (!job || job.size === 1) return first('ncclCommInitRank', joinInThread(1, settings)[0], settings);
+  if (!job || job.size === 1) {
+    await loadAheadInWorker();
+    return first('ncclCommInitRank', joinInThread(1, settings)[0], settings);
+  }
   if (explicit) return joinJob(job, settings, signal);
 
   const joining = joinJob(job, settings, signal, launchedInits);
@@ -69,6 +73,7 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
 export async function initAll(size: number, config?: Config): Promise<Communicator[]> {
   checkSize(size, 'size');
   const settings = resolveSettings(config);
+  await loadAheadInWorker();
   const joined = joinInThread(size, settings);
   const communicators: Communicator[] = [];
   // Holding every endpoint meanwhile frees them all if one communicator cannot be made.

@@ -1,5 +1,6 @@
 // The calling thread's side of sharing the engine with the progress thread.
-import { MessageChannel, Worker } from 'node:worker_threads';
+import { once } from 'node:events';
+import { isMainThread, MessageChannel, Worker } from 'node:worker_threads';
 import { memory, views } from '../memory/window.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { Boot, Fixed } from './fixed.js';
@@ -13,6 +14,7 @@ const { i32 } = views;
 export const listener = { finished(): void {}, crashed(_error: Error): void {} };
 
 let started = false;
+let loaded: Promise<unknown> | undefined;
 
 function outwaitLoading(): void {
   while (Atomics.compareExchange(i32, Fixed.Boot, Boot.Idle, Boot.Forbidden) === Boot.Loading) {
@@ -42,8 +44,17 @@ export function startProgressThread(): void {
     listener.crashed(error);
   });
   worker.unref();
+  // One that fails to load is reported to the operations that need it.
+  if (!isMainThread) loaded = once(worker, 'message').catch(() => {});
   process.once('exit', outwaitLoading);
   listenForReports(port1, () => listener.finished());
+}
+
+/** A worker that is terminated runs no exit handler, so it has its progress thread load before it gets a rank. */
+export async function loadAheadInWorker(): Promise<void> {
+  if (isMainThread) return;
+  startProgressThread();
+  await loaded;
 }
 
 /** Prepares the engine for one more endpoint, and returns what undoes that. */

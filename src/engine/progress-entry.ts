@@ -1,6 +1,6 @@
 // koffi aborts the process if a thread is terminated while it binds functions, and exiting terminates every worker. So
 // the progress thread says when it is loading, and a thread that exits either forbids that or waits for it.
-import { workerData } from 'node:worker_threads';
+import { parentPort, workerData } from 'node:worker_threads';
 import { Boot, Fixed } from './fixed.js';
 
 const i32 = new Int32Array(workerData.tscclWindow.buffer);
@@ -10,5 +10,6 @@ if (Atomics.compareExchange(i32, Fixed.Boot, Boot.Idle, Boot.Loading) === Boot.I
     Atomics.store(i32, Fixed.Boot, Boot.Idle);
     Atomics.notify(i32, Fixed.Boot);
   });
+  parentPort?.postMessage('loaded');
   run();
 }
