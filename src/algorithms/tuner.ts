@@ -59,7 +59,7 @@ const BANDWIDTH = 10;
 
 /** Where threads share cores, a hop lasts until each has had its turn. */
 export function pathOf(threads: number, threadsPerCore: number): Path {
-  const latency = threadsPerCore > 1 ? CONTEXT_SWITCH_US : CORE_TO_CORE_US;
+  const latency = threadsPerCore > 1 ? CONTEXT_SWITCH_US * Math.ceil(threadsPerCore) : CORE_TO_CORE_US;
   return Object.freeze({ type: threads === 1 ? 'LOC' : 'SYS', latency, bandwidth: BANDWIDTH });
 }
 

@@ -1,7 +1,7 @@
 // With nothing else pending, a call runs straight away in a fixed record, and is queued only if it does not finish
 // quickly. That is the path that a program which awaits each call takes.
 import { exchange as runExchange, stepAfter, tryAdvance } from '../engine/executor.js';
-import { Direct, Fixed, Outcome, Scratch } from '../engine/fixed.js';
+import { Direct, Outcome, Scratch } from '../engine/fixed.js';
 import { spin } from '../engine/waiting.js';
 import { base, inWindow, views } from '../memory/window.js';
 import { bufferAt } from '../os/libc.js';
@@ -12,7 +12,7 @@ import { type Plan, Role } from './planner.js';
 import { HOLD_MS, queued as sharedQueue } from './queue.js';
 import type { Span } from './span.js';
 
-const { i32, f64 } = views;
+const { f64 } = views;
 const queued = sharedQueue;
 const exchange = runExchange;
 
@@ -24,7 +24,7 @@ const MAX_POLLS = 5000;
 type Elements = Uint8Array;
 
 /** Up to this many elements a loop beats `set`, provided that it only ever sees a few kinds of array. */
-const LOOP_ELEMENTS = 8;
+const LOOP_ELEMENTS = 16;
 const LOOP_TYPES = ['float32', 'float64', 'int32'];
 
 // Not a shared buffer, for which `set` would copy a word at a time.
@@ -62,15 +62,17 @@ export function runsAtOnce(call: Call): boolean {
   return queued.size === 0 && call.finish === undefined && call.list === undefined;
 }
 
+function advance(polls: number): Outcome {
+  return tryAdvance(Direct.Record, polls);
+}
+
 function runInRecord(call: Call, turn: number, sent: boolean, polls: number, patience: number): boolean {
   call.bind(Direct.Record, turn);
   if (sent) {
     f64[Direct.Record + Op.State] = State.Moving;
     f64[Direct.Record + Op.Cursor] = stepAfter(Direct.Record + Op.Steps) - Direct.Record;
   }
-  return (
-    tryAdvance(Direct.Record, polls) === Outcome.Finished || spin(tryAdvance, Direct.Record, patience, HOLD_MS / 2)
-  );
+  return spin(advance, polls, patience, HOLD_MS / 2);
 }
 
 /** Says whether the call has finished. If not, it has taken its turn and waits in the fixed record to be queued. */
@@ -78,7 +80,7 @@ export function runAtOnce(context: Context, call: Call, patience: number): boole
   const { plan, input, output } = call;
   if (plan !== planInRecord) load(plan, input);
   const turn = plan.role === Role.Collective ? ++context.turn : 0;
-  const polls = context.inThread || i32[Fixed.Crowded] !== 0 ? 0 : Math.min(MAX_POLLS, patience * POLLS_PER_MS);
+  const polls = context.inThread ? 0 : Math.min(MAX_POLLS, patience * POLLS_PER_MS);
   const exchanges = plan.exchange && Number.isNaN(call.scale);
   const outcome = exchanges ? tryExchange(input as Span, output as Span, turn, polls) : Outcome.Waiting;
   if (outcome === Outcome.Finished) return true;

@@ -153,7 +153,7 @@ function onAny(context: Context, kind: Kind, data: unknown, options: Options): C
 
 export function allReduce(context: Context, data: unknown, options: unknown): Call {
   const call = onAny(context, Kind.AllReduce, data, checkOptions(options, Takes.Out | Takes.Op));
-  if (call.plan.exchange) keepForRepeating(context, call);
+  keepForRepeating(context, call);
   return call;
 }
 

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { loadKernels } from '../kernels/load.js';
 import { base, memory, views } from '../memory/window.js';
 import { ring } from '../os/bell.js';
+import { currentCore, yieldCore } from '../os/cores.js';
 import { addressOf } from '../os/libc.js';
 import { memcpy } from '../os/pages.js';
 import { Fault, Op } from '../plan/layout.js';
@@ -17,6 +18,7 @@ interface Executor {
   advance(op: number, polls: number): Outcome;
   exchange(input: number, output: number, turn: number, polls: number): Outcome;
   landingStep(op: number, from: number): number;
+  noteCore(): void;
   stepAfter(step: number): number;
 }
 
@@ -32,11 +34,24 @@ function allocateOutput(op: number, count: number): boolean {
 }
 
 const { reduce, scale } = loadKernels(memory);
-const host = { reduce, scale, memcpy, base, ring, reachFar, allocateOutput, startTiming, endTiming };
+const host = {
+  reduce,
+  scale,
+  base,
+  // From WebAssembly, V8 calls a native function by a much slower route than from JavaScript.
+  memcpy: (target: number, source: number, bytes: number) => memcpy(target, source, bytes),
+  yieldCore: () => yieldCore(),
+  currentCore: () => currentCore(),
+  ring,
+  reachFar,
+  allocateOutput,
+  startTiming,
+  endTiming,
+};
 const module = new WebAssembly.Module(readFileSync(new URL('./executor.wasm', import.meta.url)));
 const executor = new WebAssembly.Instance(module, { env: { memory }, 'host.js': host }).exports as unknown as Executor;
 
-export const { exchange, stepAfter } = executor;
+export const { exchange, noteCore, stepAfter } = executor;
 const { advance, landingStep } = executor;
 
 /** Advances an operation. A system call that fails is left in the record, like any other fault. */

@@ -38,7 +38,7 @@ export const enum Scratch {
   Locations = 3072,
   /** The address of the tiles through which data outside the window reaches the kernels, one for each operand. */
   Tiles = 1 << 20,
-  TileBytes = 16384,
+  TileBytes = 65536,
   Stride = TileBytes + 192,
 }
 

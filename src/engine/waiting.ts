@@ -4,6 +4,7 @@ import { views } from '../memory/window.js';
 import { awaitRing, silence } from '../os/bell.js';
 import { yieldCore } from '../os/cores.js';
 import { Near } from '../transports/layout.js';
+import { noteCore } from './executor.js';
 import { Fixed, Outcome } from './fixed.js';
 
 const { i32, f64 } = views;
@@ -11,33 +12,27 @@ const { i32, f64 } = views;
 /** How long to go on polling without progress before sleeping, in ms. */
 export const PATIENCE = 1;
 const SPIN_MS = 0.03;
-/** Reading the clock costs as much as a poll, and most waits end before the first reading. */
-const POLLS_PER_READING = 24;
 
 /**
  * Polls until something finishes, which returns true, or nothing has moved for `patience` ms, or `limit` ms have passed.
+ * @param polls Passed to `poll`: how long the executor may wait by itself.
  */
-export function spin(poll: (op: number) => Outcome, op: number, patience: number, limit: number): boolean {
-  // With more ranks than cores, the rank that we wait for may need this core.
-  const crowded = i32[Fixed.Crowded] !== 0;
-  let start = 0;
-  let idleSince = 0;
-  let moves = 0;
-  for (let polls = 1; ; polls++) {
-    const outcome = poll(op);
+export function spin(poll: (polls: number) => Outcome, polls: number, patience: number, limit: number): boolean {
+  let outcome = poll(polls);
+  if (outcome === Outcome.Finished) return true;
+  const start = performance.now();
+  for (let now = start, idleSince = start; now - start < limit; now = performance.now()) {
+    if (outcome === Outcome.Moved) idleSince = now;
+    else if (now - idleSince >= patience) return false;
+    // With more ranks than cores, the rank that we wait for may need this core.
+    else if (i32[Fixed.Crowded] !== 0 || now - idleSince > SPIN_MS) {
+      yieldCore();
+      noteCore();
+    }
+    outcome = poll(polls);
     if (outcome === Outcome.Finished) return true;
-    if (outcome === Outcome.Moved) idleSince = 0;
-    if (outcome === Outcome.Moved ? ++moves <= 2 : !crowded && patience > 0 && polls % POLLS_PER_READING !== 0)
-      continue;
-
-    const now = performance.now();
-    start ||= now;
-    if (now - start >= limit) return false;
-    if (outcome === Outcome.Moved) continue;
-    idleSince ||= now;
-    if (now - idleSince >= patience) return false;
-    if (crowded || now - idleSince > SPIN_MS) yieldCore();
   }
+  return false;
 }
 
 function self(cell: Near): number {

@@ -1,11 +1,23 @@
 // The heap holds this thread's `comm.alloc` arrays: one memory file that peers map, and address by offset.
 import { CollectiveError } from '../errors/collective-error.js';
 import { bufferAt } from '../os/libc.js';
-import { createMemoryFile, discard, makePrivate, mapZeros, PAGE, roundUp } from '../os/pages.js';
+import {
+  createMemoryFile,
+  discard,
+  HUGE_PAGE,
+  makePrivate,
+  mapZeros,
+  PAGE,
+  roundUp,
+  useHugePages,
+} from '../os/pages.js';
 import { Ranges } from './ranges.js';
 import { base, mapBulk, unmap } from './window.js';
 
 const HEAP_BYTES = 2 ** 46;
+
+/** Huge pages spare peers most of their page faults and TLB misses, but are committed at once. */
+const MAX_HUGE_BYTES = 256 * 2 ** 20;
 
 /** The heap starts with a page about the thread itself. */
 export const STATUS_BYTES = PAGE;
@@ -26,8 +38,11 @@ export class Allocation {
 
   constructor(bytes: number) {
     this.bytes = roundUp(bytes, PAGE);
-    this.#offset = offsets.take(this.bytes, PAGE) as number;
-    this.address = mapBulk(heapFile(), this.#offset, this.bytes);
+    const huge = bytes >= HUGE_PAGE && bytes <= MAX_HUGE_BYTES;
+    const alignment = huge ? HUGE_PAGE : PAGE;
+    this.#offset = offsets.take(this.bytes, alignment) as number;
+    this.address = mapBulk(heapFile(), this.#offset, this.bytes, alignment);
+    if (huge) useHugePages(base + this.address, this.bytes);
   }
 
   /** Where peers find an address of this allocation, or -1 once they no longer can. */

@@ -12,7 +12,7 @@ const WASM_PAGES = 65536;
 const WINDOW_BYTES = 2 ** 32;
 
 /** Below this the engine keeps its fixed words and scratch space. */
-const FIXED_BYTES = 16 * MiB;
+const FIXED_BYTES = 36 * MiB;
 const CONTROL_END = 768 * MiB;
 
 export const memory: WebAssembly.Memory =

@@ -2,7 +2,8 @@ import { bind, check } from './libc.js';
 
 const schedGetaffinity = bind<[number, number, Uint8Array]>('int sched_getaffinity(int, size_t, void *)');
 
-export const yieldCore = bind<[]>('int sched_yield()');
+export const yieldCore = bind<[], void>('void sched_yield()');
+export const currentCore = bind<[]>('int sched_getcpu()');
 
 /** The cores that this thread may run on. */
 export function usableCores(): number[] {

@@ -3,6 +3,8 @@ import { bind, check, close, systemError } from './libc.js';
 /** The largest page size that Linux uses on x64 and arm64, so a multiple of the real one. */
 export const PAGE = 64 * 1024;
 
+export const HUGE_PAGE = 2 * 2 ** 20;
+
 const READ_WRITE = 0x3;
 const MAP_SHARED = 0x1;
 const MAP_PRIVATE_ANONYMOUS_NORESERVE = 0x2 | 0x20 | 0x4000;
@@ -10,6 +12,9 @@ const MAP_FIXED = 0x10;
 const MREMAP_MAYMOVE_FIXED = 0x3;
 const MFD_CLOEXEC = 0x1;
 const FALLOC_KEEP_SIZE_PUNCH_HOLE = 0x3;
+
+const MADV_POPULATE_WRITE = 23;
+const MADV_COLLAPSE = 25;
 
 type Offset = number | bigint;
 
@@ -19,6 +24,7 @@ const mmap = bind<[number, number, number, number, number, Offset]>(
 const mremap = bind<[number, number, number, number, number]>(
   'intptr_t mremap(uintptr_t, size_t, size_t, int, uintptr_t)',
 );
+const madvise = bind<[number, number, number]>('int madvise(uintptr_t, size_t, int)');
 const memfdCreate = bind<[string, number]>('int memfd_create(const char *, unsigned int)');
 const ftruncate = bind<[number, Offset]>('int ftruncate(int, int64_t)');
 const fallocate = bind<[number, number, Offset, number]>('int fallocate(int, int, int64_t, int64_t)');
@@ -50,6 +56,14 @@ export function mapFile(address: number, bytes: number, fd: number, offset: Offs
 export function mapZeros(address: number, bytes: number): number {
   const flags = MAP_PRIVATE_ANONYMOUS_NORESERVE | (address ? MAP_FIXED : 0);
   return check('mmap', mmap(address, bytes, READ_WRITE, flags, -1, 0));
+}
+
+/** Backs an aligned shared mapping with huge pages now, as far as the kernel (6.1 or later) can. */
+export function useHugePages(address: number, bytes: number): void {
+  // The kernel collapses only a range that has a page in it.
+  for (let page = address; page + HUGE_PAGE <= address + bytes; page += HUGE_PAGE) {
+    if (madvise(page, 1, MADV_POPULATE_WRITE) !== 0 || madvise(page, HUGE_PAGE, MADV_COLLAPSE) !== 0) return;
+  }
 }
 
 /** Swaps shared pages for a private copy at the same address. */

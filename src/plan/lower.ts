@@ -16,7 +16,7 @@ export interface Target {
 }
 
 /** Below this, copying data to staging is quicker than waiting to hear that it has been read. */
-const MIN_LENT_BYTES = 8192;
+const MIN_LENT_BYTES = 16384;
 
 const MAX_ANSWERED_INLINE_BYTES = 512;
 

@@ -10,9 +10,8 @@ const MiB = 2 ** 20;
 const RANK_STAGING_BYTES = 28 * MiB;
 const TOTAL_STAGING_BYTES = 1024 * MiB;
 
-const DEFAULT_BUFFER_BYTES = 512 * 1024;
 const SLOTS_IN_BUFFER = 8;
-/** Slots start at different offsets within a page, so that their first lines do not compete for one cache set. */
+/** Slots start at different offsets within a page, so that their first lines do not compete for one cache set. Data may start up to a line into its slot. */
 const SLOT_SKEW = 1152;
 
 /** Beyond its first two lines a mailbox has room for data, as much as lets all of them fit in about this. */
@@ -30,9 +29,14 @@ export interface PoolShape {
   readonly stride: number;
 }
 
+/** Longer chunks mean fewer flags, but a chunk for each peer must stay in the cache. */
+function defaultBufferBytes(size: number): number {
+  return size <= 2 ? MiB : MiB / 2;
+}
+
 function shapePool(slots: number, wantedBytes: number, budget: number): PoolShape {
-  const room = Math.max(128, Math.floor(budget / slots / 128) * 128);
-  const slotBytes = Math.min(roundUp(wantedBytes, 128), room);
+  const room = Math.max(256, Math.floor(budget / slots / 128) * 128);
+  const slotBytes = Math.min(roundUp(wantedBytes, 128), room - 128);
   return { slots, slotBytes, stride: Math.min(slotBytes + SLOT_SKEW, room) };
 }
 
@@ -52,7 +56,7 @@ export class Geometry {
   readonly stagingBytes: number;
   readonly #rankBytes: number;
 
-  constructor(size: number, channels: number, bufferBytes = DEFAULT_BUFFER_BYTES, profiled = false) {
+  constructor(size: number, channels: number, bufferBytes = defaultBufferBytes(size), profiled = false) {
     this.size = size;
     this.channels = channels;
     const half = Math.min(RANK_STAGING_BYTES, TOTAL_STAGING_BYTES / size) / 2;

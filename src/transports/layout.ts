@@ -67,8 +67,9 @@ export const enum Pool {
 
 /** Cells of a neighbour's record. */
 export const enum Near {
-  /** The address of the flag that it sets before sleeping. */
+  /** The addresses of the flag that it sets before sleeping, and of one more than the core that it last waited on. */
   Asleep,
+  Core,
   Bell,
   Heap,
   /** The start of its heap is mapped inside the window, */

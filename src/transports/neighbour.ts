@@ -8,7 +8,7 @@ import { base, bulkAvailable, mapBulk, mapControl, unmap, views } from '../memor
 import { createBell, ring } from '../os/bell.js';
 import { close } from '../os/libc.js';
 import { dropLifeline, holdLifeline, isHeld } from '../os/lifeline.js';
-import { mapFile, munmap, PAGE, roundUp } from '../os/pages.js';
+import { HUGE_PAGE, mapFile, munmap, PAGE, roundUp } from '../os/pages.js';
 import { Near } from './layout.js';
 
 const { f64 } = views;
@@ -16,6 +16,7 @@ const { f64 } = views;
 /** Byte offsets in the status page at the start of a neighbour's heap. */
 const enum Status {
   Asleep = 0,
+  Core = 4,
   Id = 128,
   Lifeline = 256,
 }
@@ -44,6 +45,7 @@ export class Neighbour {
     this.id = id;
     this.#status = mapControl(heap, 0, STATUS_BYTES);
     f64[this.record + Near.Asleep] = this.#status + Status.Asleep;
+    f64[this.record + Near.Core] = this.#status + Status.Core;
     f64[this.record + Near.Bell] = bell;
     f64[this.record + Near.Heap] = heap;
     known.set(id, this);
@@ -98,7 +100,7 @@ export class Neighbour {
     if (f64[this.record + Near.Bytes] > 0) return;
     const share = Math.min(MAX_NEAR_BYTES, bulkAvailable() / (peers + 2));
     const bytes = roundUp(Math.max(share, 1), PAGE);
-    f64[this.record + Near.Address] = mapBulk(f64[this.record + Near.Heap], 0, bytes);
+    f64[this.record + Near.Address] = mapBulk(f64[this.record + Near.Heap], 0, bytes, HUGE_PAGE);
     f64[this.record + Near.Bytes] = bytes;
   }
 

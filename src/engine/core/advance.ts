@@ -3,9 +3,11 @@ import { Fab, Link } from '../../transports/layout.js';
 import { Outcome } from '../fixed.js';
 import { chooseSender, measure, stepAfter } from './arrival.js';
 import { get, int, set } from './cells.js';
+import { mayWaitFor } from './crowding.js';
 import { endTiming, startTiming } from './host.js';
-import { allowPolls, isAcked, mayPollAgain } from './link.js';
+import { isAcked } from './link.js';
 import { hasFailed, logCall, logFinished } from './member.js';
+import { allowPolls } from './patience.js';
 import { transfer } from './transfer.js';
 
 /** One call moves about this much, so that other operations and the caller's deadlines get their turn. */
@@ -21,7 +23,7 @@ function hasLoansBack(op: i32): boolean {
   const end = isSend ? first + 1 : int(int(op, Op.Fabric), Fab.Size) * int(op, Op.Channels);
   for (let index = first; index < end; index++) {
     const link = int(op, Op.Links) + index * Link.Size;
-    while (!isAcked(link, get(link, Link.Lent))) if (!mayPollAgain()) return false;
+    while (!isAcked(link, get(link, Link.Lent))) if (!mayWaitFor(link)) return false;
   }
   return true;
 }

@@ -6,14 +6,14 @@ import { Box, Link } from '../../transports/layout.js';
 import { Direct, Outcome, Scratch } from '../fixed.js';
 import { stepAfter } from './arrival.js';
 import { get, int, set } from './cells.js';
+import { awaitInCrowd } from './crowding.js';
 import { reduce } from './host.js';
-import { allowPolls, awaitWhole, claimOutbox, consume, expect, hasRoom, outbox, post } from './link.js';
+import { claimOutbox, consume, expect, hasRoom, outbox, post } from './link.js';
 import { hasFailed, logCall, logFinished } from './member.js';
 import { setTable } from './move.js';
+import { allowPolls } from './patience.js';
 
 const op: i32 = Direct.Record;
-/** Watching more lines than this costs the sender more than it saves the receiver. */
-const WATCHED_BYTES: i32 = 512;
 const SEND: i32 = op + Op.Steps;
 
 function linkTo(target: i32): i32 {
@@ -43,8 +43,8 @@ export function exchange(input: i32, output: i32, turn: f64, polls: i32): Outcom
   for (let peer = 0; peer < peers; peer++) claimOutbox(linkTo(peer), bytes);
 
   allowPolls(polls);
-  for (let peer = 0; peer < peers && bytes <= WATCHED_BYTES; peer++) awaitWhole(linkTo(peer), bytes);
   const fold = stepAfter(SEND);
+  if (!awaitInCrowd(op, fold, int(op, Op.Links))) return Outcome.Moved;
   for (let rank = 0; rank <= peers; rank++) {
     const isPeer = get(fold + rank, Do.Operands) >= 0;
     const box = isPeer ? expect(op, int(op, Op.Links) + rank * Link.Size, rank, count) : 0;

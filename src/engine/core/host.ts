@@ -14,6 +14,8 @@ export declare function scale(type: i32, target: i32, source: i32, count: i32, f
 /** Unlike everything else, it takes addresses in the process and not in the window. */
 export declare function memcpy(target: f64, source: f64, bytes: i32): void;
 export declare const base: f64;
+export declare function yieldCore(): void;
+export declare function currentCore(): i32;
 export declare function ring(bell: i32): void;
 export declare function reachFar(neighbour: i32, offset: f64, bytes: i32): f64;
 export declare function allocateOutput(op: i32, count: f64): boolean;

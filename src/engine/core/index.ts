@@ -2,4 +2,5 @@
 // AssemblyScript compiles, because a flag costs 10 ns through JavaScript's `Atomics` and next to nothing from here.
 export { advance } from './advance.js';
 export { landingStep, stepAfter } from './arrival.js';
+export { noteCore } from './crowding.js';
 export { exchange } from './exchange.js';

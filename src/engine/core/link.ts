@@ -3,17 +3,7 @@ import { Fault, Op } from '../../plan/layout.js';
 import { Box, Link, Near, Ring } from '../../transports/layout.js';
 import { get, int, low, set } from './cells.js';
 import { ring } from './host.js';
-
-/** How many more times this call of the executor may look at a flag that is not there yet. */
-let patience: i32 = 0;
-
-export function allowPolls(polls: i32): void {
-  patience = polls;
-}
-
-export function mayPollAgain(): boolean {
-  return patience-- > 0;
-}
+import { mayPollAgain } from './patience.js';
 
 function mailbox(link: i32, side: i32, index: i32): i32 {
   return int(link, side) + Ring.HeadBytes + (index & (Ring.Depth - 1)) * int(link, Link.MailboxBytes);
@@ -92,14 +82,6 @@ export function claimOutbox(link: i32, dataBytes: i32): void {
   if (!hasRoom(link)) return;
   const box = outbox(link);
   for (let line = 0; line < Box.Data + dataBytes; line += 64) store<i32>(box + line, 0, Box.Spare);
-}
-
-/** Waits for the next message while reading its data's lines too, so that they cross together with the flag's. */
-export function awaitWhole(link: i32, dataBytes: i32): void {
-  const box = inbox(link);
-  do {
-    for (let line = 64; line < Box.Data + dataBytes; line += 64) atomic.load<i32>(box + line);
-  } while (!hasArrived(link) && mayPollAgain());
 }
 
 /** Finishes with the inbox. The sender of data that lay outside the mailbox is waiting to hear, so that is `urgent`. */

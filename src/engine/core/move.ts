@@ -79,12 +79,14 @@ function reduceTile(op: i32, count: i32, scaled: boolean): void {
     let address = at(source);
     place(source, address + (length as f64));
     if (!inWindow(address)) {
-      copyBytes(tileOf(source), address, length);
-      address = tileOf(source);
+      const tile = tileOf(source) + ((low(address) & 63) as f64);
+      copyBytes(tile, address, length);
+      address = tile;
     }
     if (scaled && source === input) {
-      scale(kernel >> 3, low(tileOf(source)), low(address), count, get(op, Op.Scale));
-      address = tileOf(source);
+      const tile = tileOf(source) + ((low(address) & 63) as f64);
+      scale(kernel >> 3, low(tile), low(address), count, get(op, Op.Scale));
+      address = tile;
     }
     setTable(source, low(address));
   }

@@ -4,8 +4,9 @@ import { Do, Flag, Op } from '../../plan/layout.js';
 import { Box, Fab, Link, Near } from '../../transports/layout.js';
 import { Scratch } from '../fixed.js';
 import { get, int, low, set } from './cells.js';
+import { awaitInCrowd } from './crowding.js';
 import { reachFar } from './host.js';
-import { consume, expect, hasRoom, inbox, outbox, post } from './link.js';
+import { claimOutbox, consume, expect, hasRoom, inbox, outbox, post } from './link.js';
 import { hasFailed, setWriting } from './member.js';
 import { describeSources, describeTargets, isScaled, move, place } from './move.js';
 import { addReader, nextSlot, rotate } from './pool.js';
@@ -134,6 +135,8 @@ function bindTargets(): boolean {
         pool = int(link, Link.Pool);
         slot = nextSlot(pool);
         if (slot === 0) return false;
+        // Copies are quicker between addresses at the same place in a cache line.
+        if (readsInput) slot += (low(get(op, Op.Input) + offsetBy(Do.Input)) & 63) as f64;
         place(operands++, resolve(link, slot, bytes));
       }
       set(Scratch.Locations, target, slot);
@@ -154,6 +157,15 @@ function moveUnlessFailed(): boolean {
   return !((intrudes || borrows) && hasFailed(op));
 }
 
+/** The sender is waiting to hear unless it holds nothing for us: the data was in the mailbox, or where we asked. */
+function consumeAll(): void {
+  for (let source = 0; source < sources; source++) {
+    if (get(step + source, Do.Operands) < 0) continue;
+    const held = !delivered && !isInline(bytesOf(source === 0 && has(Flag.FromPartial)));
+    consume(linkOf(source), held);
+  }
+}
+
 function postAll(): void {
   const inline = isInline(bytesOf(has(Flag.ToPartial)));
   for (let target = 0; target < peerTargets; target++) {
@@ -172,6 +184,7 @@ function postAll(): void {
     } else if (slot !== 0 && location === slot) addReader(pool, link);
   }
   if (slot !== 0) rotate(pool);
+  for (let target = 0; target < peerTargets; target++) claimOutbox(linkOf(sources + target), 0);
 }
 
 /** Does all of a chunk and returns the bytes that it touched, or does nothing and returns -1. */
@@ -187,12 +200,9 @@ export function transfer(record: i32, current: i32, chunk: f64): i32 {
   remaining = get(step, Do.Count) - done;
   count = remaining < get(op, Op.Chunk) ? low(remaining) : int(op, Op.Chunk);
 
-  if (!bindSources() || !bindTargets()) return -1;
+  if (!awaitInCrowd(op, step, links) || !bindSources() || !bindTargets()) return -1;
   if (count > 0 && operands > sources && !delivered && !moveUnlessFailed()) return -1;
-  for (let source = 0; source < sources; source++) {
-    if (get(step + source, Do.Operands) < 0) continue;
-    consume(linkOf(source), !isInline(bytesOf(source === 0 && has(Flag.FromPartial))));
-  }
+  consumeAll();
   postAll();
   return bytesOf(false) * operands;
 }

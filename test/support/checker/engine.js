@@ -258,7 +258,8 @@ class Rank {
     const back = this.#world.link(channel, this.rank, peer);
     const { ack, at } = link.messages[link.received++];
     back.acked = Math.max(back.acked, ack);
-    if (at || link.received % Ring.LazyAcks === 0) link.acks.push({ count: link.received, clock });
+    if ((at && at !== DELIVERED) || link.received % Ring.LazyAcks === 0)
+      link.acks.push({ count: link.received, clock });
   }
 }
 
