@@ -8,8 +8,8 @@
 // `check` makes one call on data that differs by rank and position, and counts the wrong elements.
 // `measure` makes UNTIMED calls, a barrier, TIMED calls between two readings of CLOCK_MONOTONIC (ns) and a barrier, and
 // then counts the wrong elements of the last call. Before each call, on the clock, it rewrites the whole input with a
-// new value: by libc's memset, or up to 64 elements by a scalar loop, since reaching memset costs JavaScript 25 ns more
-// than it costs C. A driver exits when the socket closes.
+// new value: up to 16 elements by a loop, up to 256 by copying a pattern, and beyond that by libc's memset. Each is the
+// way in which JavaScript comes closest to C at that size. A driver exits when the socket closes.
 import { spawn } from 'node:child_process';
 import { on, once } from 'node:events';
 import { createServer } from 'node:net';

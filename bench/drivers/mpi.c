@@ -9,12 +9,13 @@
 #include <time.h>
 #include <unistd.h>
 
-#define LOOP_LIMIT 64
+#define LOOP_LIMIT 16
+#define COPY_LIMIT 256
 
 static int rank, size;
 static long count;
 static float *input, *spare, *output;
-static float values[8];
+static float values[8], patterns[8][COPY_LIMIT];
 
 static void fail(const char *what) {
   perror(what);
@@ -41,7 +42,8 @@ static void allReduce(void) {
 
 static void repeat(long calls) {
   for (long call = calls - 1; call >= 0; call--) {
-    if (count > LOOP_LIMIT) memset(input, 0x40 + (call & 7), count * 4);
+    if (count > COPY_LIMIT) memset(input, 0x40 + (call & 7), count * 4);
+    else if (count > LOOP_LIMIT) memcpy(input, patterns[call & 7], count * 4);
     else for (long i = 0; i < count; i++) ((volatile float *)input)[i] = values[call & 7];
     allReduce();
   }
@@ -74,6 +76,7 @@ int main(int argc, char **argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   for (int i = 0; i < 8; i++) memset(&values[i], 0x40 + i, 4);
+  for (int i = 0; i < 8; i++) memset(patterns[i], 0x40 + i, sizeof patterns[i]);
 
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   strncpy(address.sun_path, argv[1], sizeof address.sun_path - 1);

@@ -5,12 +5,14 @@ import { createInterface } from 'node:readline';
 import koffi from 'koffi';
 import { init } from 'tsccl';
 
-const LOOP_LIMIT = 64;
+const LOOP_LIMIT = 16;
+const COPY_LIMIT = 256;
 const VALUES = new Float32Array(Uint8Array.from({ length: 32 }, (_, i) => 0x40 + (i >> 2)).buffer);
 const memset = koffi.load(null).func('void memset(uintptr_t, int, size_t)');
 
 const comm = await init();
 const { rank, size } = comm;
+const patterns = [];
 const buffers = { alloc: [], plain: [] };
 
 function buffersOf(kind, count) {
@@ -23,7 +25,8 @@ function buffersOf(kind, count) {
 }
 
 function rewrite(input, address, call) {
-  if (input.length > LOOP_LIMIT) memset(address, 0x40 + (call & 7), input.length * 4);
+  if (input.length > COPY_LIMIT) memset(address, 0x40 + (call & 7), input.length * 4);
+  else if (input.length > LOOP_LIMIT) input.set(patterns[call & 7]);
   else for (let i = 0, value = VALUES[call & 7]; i < input.length; i++) input[i] = value;
 }
 
@@ -59,7 +62,8 @@ function countFarFrom(output, expected) {
 }
 
 async function measure(form, input, output, options, untimed, timed) {
-  const address = input.length > LOOP_LIMIT ? Number(koffi.address(input)) : 0;
+  const address = Number(koffi.address(input));
+  if (input.length <= COPY_LIMIT) for (const [i, value] of VALUES.entries()) patterns[i] = input.map(() => value);
   await REPEAT[form](input, address, options, untimed);
   output[0] = output[output.length - 1] = 0;
   comm.barrierSync();

@@ -3,8 +3,9 @@
 import { exchange as runExchange, stepAfter, tryAdvance } from '../engine/executor.js';
 import { Direct, Outcome, Scratch } from '../engine/fixed.js';
 import { spin } from '../engine/waiting.js';
-import { base, inWindow, views } from '../memory/window.js';
+import { base, views } from '../memory/window.js';
 import { bufferAt } from '../os/libc.js';
+import { partsOf } from '../plan/fingerprint.js';
 import { Op, State } from '../plan/layout.js';
 import type { Call } from './call.js';
 import type { Context } from './context.js';
@@ -24,7 +25,7 @@ const MAX_POLLS = 5000;
 type Elements = Uint8Array;
 
 /** Up to this many elements a loop beats `set`, provided that it only ever sees a few kinds of array. */
-const LOOP_ELEMENTS = 16;
+const LOOP_ELEMENTS = 8;
 const LOOP_TYPES = ['float32', 'float64', 'int32'];
 
 // Not a shared buffer, for which `set` would copy a word at a time.
@@ -35,22 +36,22 @@ let planInRecord: Plan | undefined;
 let tile: Elements = new Uint8Array(0);
 let loops = false;
 
-function load(plan: Plan, { storage }: Pick<Span, 'storage'> | Record<string, undefined> = {}): void {
+function load(plan: Plan): void {
   f64.set(plan.code, Direct.Record);
   planInRecord = plan;
-  if (!plan.exchange || !storage) return;
-  tile = new (storage.array as Uint8ArrayConstructor)(tileBuffer, 0, plan.count);
-  loops = plan.count <= LOOP_ELEMENTS && LOOP_TYPES.includes(storage.name);
+  if (!plan.exchange) return;
+  const { type } = partsOf(plan.signature);
+  tile = new (type.array as Uint8ArrayConstructor)(tileBuffer, 0, plan.count);
+  loops = plan.count <= LOOP_ELEMENTS && LOOP_TYPES.includes(type.name);
 }
 
 function copy(source: Elements, target: Elements): void {
   if (!loops) return target.set(source);
-  for (let index = 0; index < source.length; index++) target[index] = source[index];
+  for (let index = tile.length - 1; index >= 0; index--) target[index] = source[index];
 }
 
 function tryExchange(input: Span, output: Span, turn: number, polls: number): Outcome {
-  const inside = !loops && inWindow(input.address) && inWindow(output.address);
-  if (inside) return exchange(input.address, output.address, turn, polls);
+  if (input.inside !== 0 && output.inside !== 0) return exchange(input.inside, output.inside, turn, polls);
   if (!input.holdsBits || !output.holdsBits) return Outcome.Waiting;
   copy(input.array as Elements, tile);
   const outcome = exchange(Scratch.Tiles, Scratch.Tiles, turn, polls);
@@ -78,7 +79,7 @@ function runInRecord(call: Call, turn: number, sent: boolean, polls: number, pat
 /** Says whether the call has finished. If not, it has taken its turn and waits in the fixed record to be queued. */
 export function runAtOnce(context: Context, call: Call, patience: number): boolean {
   const { plan, input, output } = call;
-  if (plan !== planInRecord) load(plan, input);
+  if (plan !== planInRecord) load(plan);
   const turn = plan.role === Role.Collective ? ++context.turn : 0;
   const polls = context.inThread ? 0 : Math.min(MAX_POLLS, patience * POLLS_PER_MS);
   const exchanges = plan.exchange && Number.isNaN(call.scale);

@@ -1,9 +1,12 @@
 // Operations that finish at once resolve without the event loop, so a loop that awaits them would starve timers,
-// signals and I/O for as long as it ran. Every millisecond or so, one of them waits for the loop to turn.
+// signals and I/O for as long as it ran. Now and then one of them waits for the loop to turn, which costs
+// every rank some tens of microseconds.
 import { performance } from 'node:perf_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
-const HOLD_MS = 1;
+const TURN_MS = 5;
+/** Operations come fast if a stride of them takes less than this. */
+const STRIDE_MS = 0.25;
 /** A prime, so that in a loop of several calls the wait does not always fall on one that nobody awaits. */
 const MAX_STRIDE = 61;
 
@@ -20,10 +23,10 @@ function turned(): void {
 export function holdsLoop(): boolean {
   if (--countdown > 0) return false;
   const now = performance.now();
-  stride = now - checkedAt < HOLD_MS / 8 ? Math.min(2 * stride, MAX_STRIDE) : 1;
+  stride = now - checkedAt < STRIDE_MS ? Math.min(2 * stride, MAX_STRIDE) : 1;
   countdown = stride;
   checkedAt = now;
-  if (heldSince !== 0) return now - heldSince >= HOLD_MS;
+  if (heldSince !== 0) return now - heldSince >= TURN_MS;
   heldSince = now;
   setImmediate(turned);
   return false;

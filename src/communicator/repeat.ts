@@ -11,6 +11,8 @@ const remembered = sharedSpans;
 /** Keeping a call keeps its output alive, which must not cost much. */
 const MAX_KEPT_BYTES = 2 ** 20;
 
+const MAX_HELD_BYTES = 8192;
+
 export interface Repeat {
   readonly context: Context;
   readonly call: Call;
@@ -20,6 +22,7 @@ export interface Repeat {
   readonly dtype: unknown;
   /** How many of those three were given. */
   readonly given: number;
+  readonly small: boolean;
 }
 
 function hasOthers(options: Options, given: number): boolean {
@@ -33,19 +36,38 @@ export function keepForRepeating(context: Context, { plan, shape, options, input
   const { out, op, dtype } = options;
   const given = Number(out !== undefined) + Number(op !== undefined) + Number(dtype !== undefined);
   if (hasOthers(options, given) || (output !== input && output.array.buffer.byteLength > MAX_KEPT_BYTES)) return;
+  const small = input.array.buffer.byteLength <= MAX_HELD_BYTES;
   // Not the caller's options, which it may change.
-  input.repeat = { context, call: new Call(plan, shape, NO_OPTIONS, input, output), output, out, op, dtype, given };
+  input.repeat = {
+    context,
+    call: new Call(plan, shape, NO_OPTIONS, input, output),
+    output,
+    out,
+    op,
+    dtype,
+    given,
+    small,
+  };
+}
+
+/** Looking in a map costs 10 ns, so the last array that was found there is held, if it is small. */
+let recent: Span | undefined;
+
+function find(data: unknown): Span | undefined {
+  const span = remembered.get(data as object);
+  if (span?.repeat?.small) recent = span;
+  return span;
 }
 
 export function repeated(context: Context, data: unknown, given: unknown = NO_OPTIONS): Call | undefined {
-  const span = remembered.get(data as object);
+  const span = recent !== undefined && recent.array === data ? recent : find(data);
   const repeat = span?.repeat;
   if (repeat?.context !== context || context.refusal !== undefined || openGroup() !== undefined) return undefined;
   if (typeof given !== 'object' || given === null || Array.isArray(given)) return undefined;
   const options = given as Options;
   if (options.out !== repeat.out || options.op !== repeat.op || options.dtype !== repeat.dtype) return undefined;
   // An array that has been detached has no elements.
-  const { length } = span as Span;
-  if ((span as Span).array.length !== length || repeat.output.array.length !== length) return undefined;
+  const { length, array } = span as Span;
+  if (array.length !== length || repeat.output.array.length !== length) return undefined;
   return hasOthers(options, repeat.given) ? undefined : repeat.call;
 }

@@ -3,7 +3,7 @@ import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { type DType, type ElementType, TYPE_NAMED } from '../kernels/table.js';
 import { type Allocation, allocationOf } from '../memory/heap.js';
-import { base } from '../memory/window.js';
+import { base, inWindow } from '../memory/window.js';
 import { addressOf } from '../os/libc.js';
 import type { Repeat } from './repeat.js';
 import type { TypedArray } from './types.js';
@@ -37,6 +37,8 @@ export class Span {
   readonly holdsBits: boolean;
   readonly address: number;
   readonly end: number;
+  /** The address as the executor takes it, or 0 outside the window. */
+  readonly inside: number;
   readonly allocation: Allocation | undefined;
   /** The last small all-reduce of this array, to make again without checking it again. */
   repeat: Repeat | undefined = undefined;
@@ -65,6 +67,7 @@ export class Span {
     this.holdsBits = this.storage.name !== 'float16';
     this.address = length === 0 ? 0 : addressOf(buffer, array.byteOffset) - base;
     this.end = this.address + length * this.storage.bytes;
+    this.inside = inWindow(this.address) ? this.address | 0 : 0;
     this.allocation = allocationOf(buffer);
     const declared = this.allocation && declaredTypes.get(buffer);
     this.type = declared?.array === this.storage.array ? declared : this.storage;
