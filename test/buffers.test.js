@@ -175,11 +175,11 @@ describe('comm.alloc', () => {
       // Nobody asks for these collections.
       let most = 0;
       for (let count = 0; count < 64; count++) {
-        comm.alloc('uint8', 16 * MiB).fill(1, 0, MiB);
-        most = Math.max(most, sharedBytes('heap'));
+        comm.alloc('uint8', 16 * MiB).fill(1);
+        most = Math.max(most, sharedBytes('heap') / (16 * MiB));
         await delay(1);
       }
-      assert.ok(most < 32 * MiB, `${most / MiB} of 64 arrays were held at once`);
+      assert.ok(most < 32, `${most} of 64 arrays were held at once`);
     });
     assert.equal(status, 0, stderr);
   });

@@ -116,3 +116,11 @@ describe('launch', SIDE_BY_SIDE, () => {
     await assert.rejects(launch(MODULE, { ranks: 1, signal: AbortSignal.abort() }), { code: 'Aborted' });
   });
 });
+
+test('threads can be stopped at any moment of their start', async () => {
+  for (let ms = 10; ms <= 200; ms += 10) {
+    const options = { ranks: 2, mode: 'thread', signal: AbortSignal.timeout(ms) };
+    const error = await failureOf(options, fixture('launch/waits.js'));
+    assert.equal(error.code, 'Aborted');
+  }
+});

@@ -2,8 +2,9 @@
 import { once } from 'node:events';
 import { isMainThread, MessageChannel, Worker } from 'node:worker_threads';
 import { memory, views } from '../memory/window.js';
+import { Boot, forbidLoading } from '../os/loading.js';
 import { Neighbour } from '../transports/neighbour.js';
-import { Boot, Fixed } from './fixed.js';
+import { Fixed } from './fixed.js';
 import { Owner, Resting, swapOwner } from './ownership.js';
 import { listenForReports } from './results.js';
 import { stopRinging } from './waiting.js';
@@ -17,9 +18,8 @@ let started = false;
 let loaded: Promise<unknown> | undefined;
 
 function outwaitLoading(): void {
-  while (Atomics.compareExchange(i32, Fixed.Boot, Boot.Idle, Boot.Forbidden) === Boot.Loading) {
-    Atomics.wait(i32, Fixed.Boot, Boot.Loading);
-  }
+  const boot = i32.subarray(Fixed.Boot);
+  while (!forbidLoading(boot)) Atomics.wait(boot, 0, Boot.Loading);
 }
 
 /** Starts the progress thread, which takes some tens of ms to come up and never keeps the process alive. */

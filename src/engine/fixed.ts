@@ -17,7 +17,7 @@ export const enum Fixed {
   /** The list of operations that wait for no other. */
   FirstActive,
   LastActive,
-  /** Whether the progress thread is loading: a {@link Boot}. */
+  /** Whether the progress thread is loading: see os/loading.ts. */
   Boot,
   /** The record of this thread as a neighbour. */
   Self,
@@ -40,12 +40,6 @@ export const enum Scratch {
   Tiles = 1 << 20,
   TileBytes = 65536,
   Stride = TileBytes + 192,
-}
-
-export const enum Boot {
-  Idle,
-  Loading,
-  Forbidden,
 }
 
 export const enum Outcome {

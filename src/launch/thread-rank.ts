@@ -1,4 +1,5 @@
 import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from 'node:worker_threads';
+import { Boot, forbidLoading } from '../os/loading.js';
 import type { Exit, OutputName, Rank, RankSetup, Report, Task } from './protocol.js';
 import { describeThrown } from './thrown.js';
 
@@ -10,6 +11,8 @@ export interface ThreadData {
   readonly port: MessagePort;
   /** How many of the thread's writes the launcher has not yet passed on. */
   readonly unwritten: Int32Array;
+  /** A {@link Boot}: terminating a thread while it binds libc would abort the process. */
+  readonly boot: Int32Array;
 }
 
 export type ThreadMessage = Report | { readonly kind: OutputName; readonly chunk: Uint8Array };
@@ -18,12 +21,13 @@ export type ThreadMessage = Report | { readonly kind: OutputName; readonly chunk
 export function startThreadRank(setup: RankSetup): Rank {
   const { port1: inbox, port2: port } = new MessageChannel();
   const unwritten = new Int32Array(new SharedArrayBuffer(4));
+  const boot = new Int32Array(new SharedArrayBuffer(4));
   // A worker inherits `--input-type`, which forbids starting from a file.
   const worker = new Worker(`import(${JSON.stringify(ENTRY)})`, {
     eval: true,
     env: setup.env,
     stdin: setup.stdin,
-    workerData: { task: setup.task, port, unwritten } satisfies ThreadData,
+    workerData: { task: setup.task, port, unwritten, boot } satisfies ThreadData,
     transferList: [port],
   });
   const { stdin } = worker;
@@ -47,6 +51,11 @@ export function startThreadRank(setup: RankSetup): Rank {
     setup.onExit(exit);
   };
 
+  const terminate = async () => {
+    while (!forbidLoading(boot)) await Atomics.waitAsync(boot, 0, Boot.Loading).value;
+    await worker.terminate();
+  };
+
   inbox.on('message', receive);
   worker.on('error', (error) => setup.onReport({ kind: 'threw', thrown: describeThrown(error) }));
   worker.on('exit', finish);
@@ -54,10 +63,10 @@ export function startThreadRank(setup: RankSetup): Rank {
   return {
     signal: () => {},
     signalAll: () => {},
-    stop: () => void worker.terminate(),
+    stop: () => void terminate(),
     kill: () => {
       // Nothing can end a thread inside a native call, so the job stops waiting for it.
-      void worker.terminate();
+      void terminate();
       finish('SIGKILL');
     },
   };

@@ -1,11 +1,12 @@
 // The main module of a rank that is a thread.
 import { workerData } from 'node:worker_threads';
+import { loadUnlessForbidden } from '../../os/loading.js';
 import type { ThreadData, ThreadMessage } from '../thread-rank.js';
 import { runTask } from './run-task.js';
 
 const MAX_UNWRITTEN = 64;
 
-const { task, port, unwritten }: ThreadData = workerData;
+const { task, port, unwritten, boot }: ThreadData = workerData;
 const post = (message: ThreadMessage) => port.postMessage(message);
 
 // A worker's own streams need its event loop, so they hold output back during a blocking call and lose it if the
@@ -21,4 +22,9 @@ for (const kind of ['stdout', 'stderr'] as const) {
   };
 }
 
-await runTask(task, post);
+const loaded = await loadUnlessForbidden(boot, async () => {
+  const { loadAheadInWorker } = await import('../../engine/driver.js');
+  await Promise.all([loadAheadInWorker(), import('../../communicator/init.js')]);
+  return true;
+});
+if (loaded) await runTask(task, post);
