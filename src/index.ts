@@ -1,7 +1,8 @@
 export { createUniqueId } from './bootstrap/unique-id.js';
-export type { Communicator, SplitOptions } from './communicator/communicator.js';
+export type { Communicator } from './communicator/communicator.js';
 export { group, groupSync } from './communicator/group.js';
 export { type InitOptions, init, initAll } from './communicator/init.js';
+export type { SplitOptions } from './communicator/split.js';
 export { Stream, type StreamEvent } from './communicator/stream.js';
 export type * from './communicator/types.js';
 export type { Config, ResolvedConfig } from './config/settings.js';

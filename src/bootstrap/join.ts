@@ -22,7 +22,7 @@ export interface Terms extends Offer {
   readonly agreed: Record<string, string>;
 }
 
-export function termsOf({ p2p, shm, agreed }: Settings): Terms {
+function termsOf({ p2p, shm, agreed }: Settings): Terms {
   return { p2p, shm, agreed: { 'the protocol version of tsccl': PROTOCOL_VERSION, ...agreed } };
 }
 

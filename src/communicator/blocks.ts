@@ -113,13 +113,7 @@ function measured(
   const write = countsWriter(options, context.size);
   const out = givenOutput(options, data, undefined);
   if (out) checkOverlap(out, data, Number.NaN);
-  const call = new Call(
-    context.planner.uneven(signature, own, { inputs, measured: true }),
-    PAIRWISE,
-    options,
-    data,
-    out,
-  );
+  const call = new Call(context.planner.measured(signature, own, inputs), PAIRWISE, options, data, out);
   call.finish = ({ buffer, counts }) => {
     write(counts);
     if (!out) return data.another(buffer);
@@ -129,7 +123,7 @@ function measured(
   return call;
 }
 
-function gathering(context: Context, kind: Kind, value: unknown, options: Options): Call {
+export function gathering(context: Context, kind: Kind, value: unknown, options: Options): Call {
   const { rank, size } = context;
   const data = spanOf(value, 'data');
   const root = rootOf(options, size);

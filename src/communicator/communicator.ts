@@ -1,48 +1,22 @@
 import { totalmem } from 'node:os';
-import { type Terms, termsOf } from '../bootstrap/join.js';
-import {
-  type Config,
-  checkAgreement,
-  type ResolvedConfig,
-  resolveSettings,
-  type Settings,
-} from '../config/settings.js';
+import type { ResolvedConfig, Settings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { published } from '../health/verdict.js';
 import type { DType } from '../kernels/table.js';
 import { Subsystem } from '../log/logger.js';
 import { allocate } from '../memory/heap.js';
-import { Kind } from '../plan/fingerprint.js';
 import { namedType } from './arguments.js';
 import { startAuditing } from './audit.js';
 import { abort, destroy, leaveOnExit } from './closing.js';
 import { Context, errorOf, type Membership, openContexts } from './context.js';
-import { callAsync } from './dispatch.js';
 import { fail, usersOf } from './failure.js';
 import { logInit, logTopology } from './log-lines.js';
-import { allGatherValue } from './messages.js';
 import { Operations } from './operations.js';
-import { Role } from './planner.js';
 import { declaredTypes, forget, remember, Span } from './span.js';
+import { findChild, type SplitOptions } from './split.js';
 import { peersOf, topologyOf } from './topology.js';
-import type { ArrayOf, CallOptions, Peer, Topology, TypedArray } from './types.js';
-
-export interface SplitOptions extends Pick<CallOptions, 'timeout' | 'signal'> {
-  /** Ranks that give the same whole number form a child. `null` takes part, but joins none. */
-  color: number | null;
-  /** Orders the ranks of a child; ties keep their order in the parent. */
-  key?: number;
-  /** Merges over the parent's. */
-  config?: Config;
-}
-
-interface SplitCard {
-  readonly color: number | null;
-  readonly key: number;
-  readonly terms: Terms;
-  readonly region: number;
-}
+import type { ArrayOf, Peer, Topology, TypedArray } from './types.js';
 
 /** One rank's handle on a set of ranks. Get one from `init`, `initAll`, `launch` or `split`. */
 export class Communicator extends Operations implements AsyncDisposable {
@@ -154,38 +128,13 @@ export class Communicator extends Operations implements AsyncDisposable {
   split(options: SplitOptions & { color: number }): Promise<Communicator>;
   split(options: SplitOptions): Promise<Communicator | null>;
   async split(options: SplitOptions): Promise<Communicator | null> {
-    const parent = this.#context;
-    const { endpoint } = parent;
-    let settings = parent.settings;
-    const prepare = () => {
-      if (typeof options !== 'object' || options === null)
-        throw invalid('options', 'an object such as { color }', options);
-      const { color, key = parent.rank, config, ...limits } = options;
-      if (color !== null && !Number.isSafeInteger(color)) throw invalid('color', 'a whole number or null', color);
-      if (!Number.isFinite(key)) throw invalid('key', 'a number', key);
-      settings = resolveSettings(config, parent.settings);
-      const card: SplitCard = { color, key, terms: termsOf(settings), region: endpoint.proposeRegion() };
-      return allGatherValue(parent, card, limits, Kind.Split);
-    };
+    const { endpoint } = this.#context;
     // The parent may be destroyed before the exchange is read.
-    const held = openContexts.has(parent);
+    const held = openContexts.has(this.#context);
     if (held) endpoint.retain();
     try {
-      const cards = await callAsync<SplitCard[]>(parent, Role.Collective, prepare, undefined, undefined);
-      const { color } = cards[parent.rank];
-      if (color === null) return null;
-      const ranks = [...cards.keys()]
-        .filter((rank) => cards[rank].color === color)
-        .sort((a, b) => cards[a].key - cards[b].key);
-      const terms = ranks.map((rank) => cards[rank].terms);
-      checkAgreement(terms.map(({ agreed }) => agreed));
-      const members = ranks.map((rank) => parent.members[rank]);
-      return new Communicator(
-        'ncclCommSplit',
-        { endpoint, members, terms, region: cards[ranks[0]].region },
-        settings,
-        ranks,
-      );
+      const child = await findChild(this.#context, options);
+      return child && new Communicator('ncclCommSplit', child.membership, child.settings, child.parentRanks);
     } finally {
       if (held) endpoint.release();
     }

@@ -1,6 +1,5 @@
 import { pathOf } from '../algorithms/tuner.js';
 import type { Endpoint } from '../bootstrap/endpoint.js';
-import type { Terms } from '../bootstrap/join.js';
 import type { Settings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { announceLeaving } from '../health/presence.js';
@@ -12,6 +11,7 @@ import { chooseTransports, Fabric } from '../transports/fabric.js';
 import { Geometry } from '../transports/geometry.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { Region } from '../transports/region.js';
+import type { Offer } from '../transports/transport.js';
 import type { Operation, Ticket } from './operation.js';
 import { type Plan, Planner, Role } from './planner.js';
 
@@ -25,7 +25,8 @@ export interface Membership {
   readonly endpoint: Endpoint;
   /** Each rank's number in the endpoint. */
   readonly members: readonly number[];
-  readonly terms: readonly Terms[];
+  /** The transports that each rank allows. */
+  readonly offers: readonly Offer[];
   readonly region: number;
 }
 
@@ -63,7 +64,7 @@ export class Context {
   /** When a disagreement was first seen. */
   disputedSince = Infinity;
 
-  constructor({ endpoint, members, terms, region }: Membership, settings: Settings) {
+  constructor({ endpoint, members, offers, region }: Membership, settings: Settings) {
     this.rank = members.indexOf(endpoint.rank);
     this.size = members.length;
     this.settings = settings;
@@ -76,7 +77,7 @@ export class Context {
 
     endpoint.retain();
     try {
-      const transports = chooseTransports(this.rank, terms);
+      const transports = chooseTransports(this.rank, offers);
       const geometry = new Geometry(
         this.size,
         settings.channels,

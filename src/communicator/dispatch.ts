@@ -18,9 +18,11 @@ import { Stream, stateOf } from './stream.js';
 /** Checks a call's arguments and plans it, without doing anything. */
 export type Prepare = (context: Context, data: unknown, options: unknown, peer?: unknown) => Call;
 
-/** How long a promise form waits before returning. The call that it needs may be its caller's next, so not long. */
-const COLLECTIVE_PATIENCE_MS = 0.1;
-const MESSAGE_PATIENCE_MS = 0.001;
+/** How long a promise form waits before returning, in ms. The call that it needs may be its caller's next. */
+const PROMISE_PATIENCE_MS = 0.1;
+
+/** The last send was made with something pending: this program calls `recv` first, so waiting in it is in vain. */
+let sendsLater = false;
 
 function resultOf<T>(call: Call): T {
   return (call.read === undefined ? call.result : call.read()) as T;
@@ -132,8 +134,10 @@ function resolved(call: Call): Promise<unknown> {
 }
 
 export function startAsync<T>(context: Context, call: Call): Promise<T> {
+  const { role } = call.plan;
+  if (role === Role.Send) sendsLater = !runsAtOnce(call);
   if (!runsAtOnce(call) || openGroup() !== undefined) return defer(new Operation(context, call), 0) as Promise<T>;
-  const patience = call.plan.role === Role.Collective ? COLLECTIVE_PATIENCE_MS : MESSAGE_PATIENCE_MS;
+  const patience = role === Role.Receive && sendsLater ? 0 : PROMISE_PATIENCE_MS;
   const finished = runAtOnce(context, call, patience);
   return (finished ? resolved(call) : defer(new Operation(context, call), Direct.Record)) as Promise<T>;
 }

@@ -17,7 +17,7 @@ export interface InitOptions extends Config {
 }
 
 function first(origin: string, { endpoint, terms }: Joined, settings: Settings): Communicator {
-  return new Communicator(origin, { endpoint, members: [...terms.keys()], terms, region: 0 }, settings);
+  return new Communicator(origin, { endpoint, members: [...terms.keys()], offers: terms, region: 0 }, settings);
 }
 
 /** The ranks of a launcher's job always meet in one place, so this thread's calls take turns there. */

@@ -92,9 +92,7 @@ function valueCollective(
 ): Call {
   const signature = valueSignature(kind, rootOf(options, context.size));
   const count = bytes?.length ?? 0;
-  const plan = finish
-    ? context.planner.uneven(signature, count, { measured: true })
-    : context.planner.even(signature, count);
+  const plan = finish ? context.planner.measured(signature, count) : context.planner.even(signature, count);
   const call = new Call(plan, PAIRWISE, options, bytes, undefined);
   call.finish = finish;
   call.result = result;
@@ -114,11 +112,6 @@ export function gatherValue(context: Context, value: unknown, given: unknown): C
   return valueCollective(context, Kind.GatherValue, options, pack(value), isRoot ? unpack : undefined, null);
 }
 
-export function allGatherValue(
-  context: Context,
-  value: unknown,
-  options: unknown,
-  kind: unknown = Kind.AllGatherValue,
-): Call {
-  return valueCollective(context, kind as Kind, checkOptions(options, 0), pack(value), unpack);
+export function allGatherValue(context: Context, value: unknown, options: unknown): Call {
+  return valueCollective(context, Kind.AllGatherValue, checkOptions(options, 0), pack(value), unpack);
 }

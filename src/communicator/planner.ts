@@ -40,6 +40,8 @@ export interface Division {
   readonly measured?: boolean;
 }
 
+/** Above every signature. */
+const MEASURED = 2 ** 29;
 const MAX_CACHED_PLANS = 1024;
 const CONNECTED = { DDA: 'Connected all DDA peers', Ring: 'Connected all rings' };
 
@@ -65,6 +67,13 @@ export class Planner {
     if (last !== undefined && last.signature === signature && last.count === count) return last;
     this.#last = this.#cache.get(signature)?.get(count) ?? this.#keep(signature, this.uneven(signature, count, {}));
     return this.#last;
+  }
+
+  /** A collective that learns on arrival how much this rank receives. */
+  measured(signature: number, count: number, inputs?: readonly number[]): Plan {
+    if (inputs) return this.uneven(signature, count, { inputs, measured: true });
+    const key = signature + MEASURED;
+    return this.#cache.get(key)?.get(count) ?? this.#keep(key, this.uneven(signature, count, { measured: true }));
   }
 
   uneven(signature: number, count: number, { inputs, outputs, measured = false }: Division): Plan {

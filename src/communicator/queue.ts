@@ -1,5 +1,5 @@
 // This thread's unfinished operations: starting them, and getting them driven by one thread or the other.
-import { listener, offer, take, tryTake } from '../engine/driver.js';
+import { hasProgressThread, listener, offer, take, tryTake } from '../engine/driver.js';
 import { Outcome } from '../engine/fixed.js';
 import { clear, collect, isIdle, submit, sweep } from '../engine/scheduler.js';
 import { askForRing, PATIENCE, sleep, spin, stopRinging } from '../engine/waiting.js';
@@ -112,7 +112,10 @@ function resume(): void {
   resuming = false;
   if (queued.size === 0 || !tryTake()) return;
   const alone = queued.values().next().value?.context.inThread;
-  if (!driveFor(alone ? 0 : AWAITED_PATIENCE_MS, HOLD_MS / 2)) offer(true);
+  if (driveFor(alone ? 0 : AWAITED_PATIENCE_MS, HOLD_MS / 2)) return;
+  offer(true);
+  // A job's first calls need not wait for that thread to load.
+  if (!hasProgressThread()) setTimeout(resume, 1).unref();
 }
 
 /** Sees that what is queued gets driven, without waiting for it. */

@@ -15,6 +15,7 @@ const { i32 } = views;
 export const listener = { finished(): void {}, crashed(_error: Error): void {} };
 
 let started = false;
+let running = false;
 let loaded: Promise<unknown> | undefined;
 
 function outwaitLoading(): void {
@@ -45,7 +46,14 @@ export function startProgressThread(): void {
   });
   worker.unref();
   // One that fails to load is reported to the operations that need it.
-  if (!isMainThread) loaded = once(worker, 'message').catch(() => {});
+  loaded = once(worker, 'message').then(
+    () => {
+      running = true;
+    },
+    () => {},
+  );
+  // Listening to a worker keeps the process alive again, which only a worker that awaits it should.
+  if (isMainThread) worker.unref();
   process.once('exit', outwaitLoading);
   listenForReports(port1, () => listener.finished());
 }
@@ -55,6 +63,10 @@ export async function loadAheadInWorker(): Promise<void> {
   if (isMainThread) return;
   startProgressThread();
   await loaded;
+}
+
+export function hasProgressThread(): boolean {
+  return running;
 }
 
 /** Prepares the engine for one more endpoint, and returns what undoes that. */
