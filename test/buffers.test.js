@@ -184,12 +184,17 @@ describe('comm.alloc', () => {
     assert.equal(status, 0, stderr);
   });
 
-  const skip = !ArrayBuffer.prototype.transfer && 'this Node has no ArrayBuffer.prototype.transfer';
-  test('memory cannot be moved to a buffer that would outlive it', { skip }, async (t) => {
-    const [comm] = await localRanks(t, 1);
-    const array = comm.alloc('float32', 4).fill(1);
-    for (const name of ['transfer', 'transferToFixedLength']) await failure(() => array.buffer[name](), 'InvalidUsage');
-    assert.deepEqual(array, floats(4, 1));
+  test('memory cannot be moved to a buffer that would outlive it', async () => {
+    const flags = ArrayBuffer.prototype.transfer ? [] : ['--harmony-rab-gsab-transfer'];
+    const body = async () => {
+      const array = (await init()).alloc('float32', 4).fill(1);
+      for (const name of ['transfer', 'transferToFixedLength']) {
+        assert.throws(() => array.buffer[name](), { code: 'InvalidUsage' });
+      }
+      assertFilled(array, 1);
+    };
+    const { status, stderr } = await runScript(body, { flags });
+    assert.equal(status, 0, stderr);
   });
 
   test('arrays beyond the first 4 GiB work between processes', async () => {

@@ -55,8 +55,8 @@ export function onRanks({ args = [], env, ...options }, body) {
 }
 
 /** Runs `body(...args)` as a script of its own, and gives its exit status and output once it has ended by itself. */
-export function runScript(body, { args = [], env } = {}) {
-  const argv = [fixture('script'), String(body), JSON.stringify(args)];
+export function runScript(body, { args = [], env, flags = [] } = {}) {
+  const argv = [...flags, fixture('script'), String(body), JSON.stringify(args)];
   const options = { env: { ...process.env, ...env }, timeout: 2 * PATIENCE, killSignal: 'SIGKILL' };
   return new Promise((resolve) => {
     execFile(process.execPath, argv, options, (error, stdout, stderr) =>
