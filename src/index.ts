@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 export { createUniqueId } from './bootstrap/unique-id.js';
 export type { Communicator } from './communicator/communicator.js';
 export { group, groupSync } from './communicator/group.js';

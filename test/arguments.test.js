@@ -260,3 +260,24 @@ test("an `out` too short for 'auto' counts is not written past its end", async (
   ]);
   assertFilled(room, 0);
 });
+
+test('a call that has been made many times is checked like a new one', async (t) => {
+  const [comm] = await localRanks(t, 1);
+  const [data, out] = [floats(4, 1), floats(4)];
+  comm.register(data);
+  const throwing = {
+    get out() {
+      throw new Error('no');
+    },
+  };
+  for (const options of [out, new Stream(), null, { outs: out }, { out, op: 'xor' }, throwing]) {
+    for (const usual of [undefined, { out }]) {
+      await comm.allReduce(data, usual);
+      await assert.rejects(comm.allReduce(data, options), { code: 'InvalidArgument' });
+    }
+  }
+  assertFilled(comm.allReduceSync(data, { out, scale: 3 }), 3);
+  assertFilled(comm.allReduceSync(data, { out }), 1);
+  structuredClone(out.buffer, { transfer: [out.buffer] });
+  await failure(() => comm.allReduceSync(data, { out }), 'InvalidArgument');
+});

@@ -12,9 +12,9 @@ export interface Job {
 /** Variables by which other launchers announce the number of ranks. */
 const FOREIGN_SIZES = ['WORLD_SIZE', 'OMPI_COMM_WORLD_SIZE', 'PMI_SIZE', 'SLURM_STEP_NUM_TASKS'];
 
-export function checkSize(size: unknown, name: string): number {
-  if (Number.isInteger(size) && (size as number) >= 1 && (size as number) <= MAX_LOCAL_RANKS) return size as number;
-  throw invalid(name, `a whole number of ranks from 1 to ${MAX_LOCAL_RANKS}`, size);
+export function checkSize(size: unknown, name: string, most = MAX_LOCAL_RANKS): number {
+  if (Number.isInteger(size) && (size as number) >= 1 && (size as number) <= most) return size as number;
+  throw invalid(name, `a whole number of ranks from 1 to ${most}`, size);
 }
 
 export function checkJob(id: unknown, rank: unknown, size: unknown, names = ['id', 'rank', 'size']): Job {

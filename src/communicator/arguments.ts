@@ -74,10 +74,16 @@ export function checkSignal(signal: unknown): asserts signal is AbortSignal | un
   if (signal.aborted) throw new CollectiveError('Aborted', '`signal` is already aborted', { cause: signal.reason });
 }
 
+/** Not an array or a stream, which someone used to NCCL might pass in the options' place. */
+export function isOptions(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return !(ArrayBuffer.isView(value) || Array.isArray(value) || value instanceof Stream);
+}
+
 /** A misspelt option is refused: ignoring it would give a wrong result as a success. */
 export function checkOptions(value: unknown, takes: number): Options {
   if (value === undefined) return NO_OPTIONS;
-  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value) || Array.isArray(value)) {
+  if (!isOptions(value)) {
     throw invalid('options', 'an object such as { out }', value);
   }
   const options = value as Options;

@@ -76,6 +76,7 @@ export class Context {
     this.inThread = neighbours.every((neighbour) => neighbour === Neighbour.self);
 
     endpoint.retain();
+    let entered: Region | undefined;
     try {
       const transports = chooseTransports(this.rank, offers);
       const geometry = new Geometry(
@@ -84,14 +85,10 @@ export class Context {
         settings.bufferBytes,
         settings.profiler !== undefined,
       );
-      this.fabric = new Fabric(
-        Region.enter(endpoint.commons, region, geometry),
-        this.rank,
-        neighbours,
-        transports,
-        settings.log,
-      );
+      entered = Region.enter(endpoint.commons, region, geometry);
+      this.fabric = new Fabric(entered, this.rank, neighbours, transports, settings.log);
     } catch (error) {
+      entered?.leave(endpoint.commons);
       endpoint.release();
       throw error;
     }

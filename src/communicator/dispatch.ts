@@ -12,6 +12,7 @@ import { logCall } from './log-lines.js';
 import { Operation } from './operation.js';
 import { Role } from './planner.js';
 import { enqueue, keepMoving, waitFor } from './queue.js';
+import { repeated } from './repeat.js';
 import { watchSignal } from './signals.js';
 import { Stream, stateOf } from './stream.js';
 
@@ -133,13 +134,25 @@ function resolved(call: Call): Promise<unknown> {
   return output.resolved;
 }
 
-export function startAsync<T>(context: Context, call: Call): Promise<T> {
+function startAsync<T>(context: Context, call: Call): Promise<T> {
   const { role } = call.plan;
   if (role === Role.Send) sendsLater = !runsAtOnce(call);
   if (!runsAtOnce(call) || openGroup() !== undefined) return defer(new Operation(context, call), 0) as Promise<T>;
   const patience = role === Role.Receive && sendsLater ? 0 : PROMISE_PATIENCE_MS;
   const finished = runAtOnce(context, call, patience);
   return (finished ? resolved(call) : defer(new Operation(context, call), Direct.Record)) as Promise<T>;
+}
+
+/** Starts an all-reduce that has been made before, if this is one. */
+export function repeatAsync<T>(context: Context, data: unknown, options: unknown): Promise<T> | undefined {
+  let call: Call | undefined;
+  try {
+    call = repeated(context, data, options);
+    return call && startAsync(context, call);
+  } catch (error) {
+    // Options that throw when read are for the full checks to refuse.
+    return call && Promise.reject(error);
+  }
 }
 
 export function callAsync<T>(

@@ -16,6 +16,9 @@ export interface InitOptions extends Config {
   signal?: AbortSignal;
 }
 
+/** Each rank's records grow as the square of their number, and here they all share one window. */
+const MAX_RANKS_IN_THREAD = 128;
+
 function first(origin: string, { endpoint, terms }: Joined, settings: Settings): Communicator {
   return new Communicator(origin, { endpoint, members: [...terms.keys()], offers: terms, region: 0 }, settings);
 }
@@ -71,7 +74,7 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
  * await Promise.all(comms.map((comm) => comm.allReduce(comm.rank)));
  */
 export async function initAll(size: number, config?: Config): Promise<Communicator[]> {
-  checkSize(size, 'size');
+  checkSize(size, 'size', MAX_RANKS_IN_THREAD);
   const settings = resolveSettings(config);
   await loadAheadInWorker();
   const joined = joinInThread(size, settings);

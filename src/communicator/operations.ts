@@ -1,6 +1,6 @@
 import * as blocks from './blocks.js';
 import type { Context } from './context.js';
-import { callAsync, callSync, finishSync, startAsync } from './dispatch.js';
+import { callAsync, callSync, finishSync, repeatAsync } from './dispatch.js';
 import * as elementwise from './elementwise.js';
 import * as messages from './messages.js';
 import { Role } from './planner.js';
@@ -39,9 +39,10 @@ export class Operations {
    * const total = await comm.allReduce(count);
    */
   allReduce<T extends FusableData>(data: T, options?: ReduceOptions<T>): Promise<Same<T>> {
-    const again = repeated(this.#context, data, options);
-    if (again !== undefined) return startAsync(this.#context, again);
-    return callAsync(this.#context, Role.Collective, elementwise.allReduce, data, options);
+    return (
+      repeatAsync(this.#context, data, options) ??
+      callAsync(this.#context, Role.Collective, elementwise.allReduce, data, options)
+    );
   }
 
   /** The blocking form of {@link allReduce}. */

@@ -1,6 +1,6 @@
 // Checking the arguments of a small all-reduce takes as long as running it, and programs make the same one again and
 // again. So the checked call is kept with its array, and used again if nothing about it has changed.
-import { NO_OPTIONS, type Options } from './arguments.js';
+import { isOptions, NO_OPTIONS, type Options } from './arguments.js';
 import { Call } from './call.js';
 import type { Context } from './context.js';
 import { openGroup } from './group.js';
@@ -63,7 +63,7 @@ export function repeated(context: Context, data: unknown, given: unknown = NO_OP
   const span = recent !== undefined && recent.array === data ? recent : find(data);
   const repeat = span?.repeat;
   if (repeat?.context !== context || context.refusal !== undefined || openGroup() !== undefined) return undefined;
-  if (typeof given !== 'object' || given === null || Array.isArray(given)) return undefined;
+  if (!isOptions(given)) return undefined;
   const options = given as Options;
   if (options.out !== repeat.out || options.op !== repeat.op || options.dtype !== repeat.dtype) return undefined;
   // An array that has been detached has no elements.

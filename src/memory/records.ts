@@ -1,7 +1,7 @@
 // A record is a run of float64 cells in the window, named by the index of its first cell. State that the progress
 // thread needs lives in records; only the calling thread makes and frees them.
-import { PAGE } from '../os/pages.js';
-import { reserve, views } from './window.js';
+import { PAGE, roundUp } from '../os/pages.js';
+import { reserve, unmap, views } from './window.js';
 
 const { f64 } = views;
 
@@ -25,10 +25,17 @@ export function takeRecord(cells: number): number {
   return free.pop() as number;
 }
 
-export function takeZeroedRecord(cells: number): number {
+/** A record of zeros for long-lived state. No operation ever points into one, so a large one can really be freed. */
+export function takeState(cells: number): number {
+  if (cells * 8 >= PAGE) return reserve(roundUp(cells * 8, PAGE)) / 8;
   const record = takeRecord(cells);
   f64.fill(0, record, record + cells);
   return record;
+}
+
+export function giveState(record: number, cells: number): void {
+  if (cells * 8 >= PAGE) unmap(record * 8, roundUp(cells * 8, PAGE));
+  else giveRecord(record, cells);
 }
 
 export function giveRecord(record: number, cells: number): void {

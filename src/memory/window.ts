@@ -30,8 +30,8 @@ export function inWindow(address: number): boolean {
 
 /** Flags and records, which must be inside the window. */
 const control = new Ranges(base + FIXED_BYTES, base + CONTROL_END);
-/** Data, which is faster inside the window but works anywhere. */
-const bulk = new Ranges(base + CONTROL_END, base + WINDOW_BYTES);
+/** Data, which is faster inside the window but works anywhere. The executor may read a little past its end. */
+const bulk = new Ranges(base + CONTROL_END, base + WINDOW_BYTES - PAGE);
 
 export function bulkAvailable(): number {
   return bulk.available;

@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 export type { TestContext } from './context.js';
 export { defineTest, type TestCase } from './define.js';
 export type { Guard } from './guards.js';

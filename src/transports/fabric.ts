@@ -1,6 +1,6 @@
 import { CollectiveError } from '../errors/collective-error.js';
 import { type Logger, Subsystem } from '../log/logger.js';
-import { giveRecord, takeZeroedRecord } from '../memory/records.js';
+import { giveState, takeState } from '../memory/records.js';
 import { views } from '../memory/window.js';
 import { Fab, Header, Link, Pool } from './layout.js';
 import type { Neighbour } from './neighbour.js';
@@ -51,7 +51,7 @@ export class Fabric {
     this.#log = log;
     const { size } = region.geometry;
     this.#cells = this.#messagePool(size);
-    this.record = takeZeroedRecord(this.#cells);
+    this.record = takeState(this.#cells);
     f64[this.record + Fab.Size] = size;
     f64[this.record + Fab.Failure] = region.control + Header.Failure;
     f64[this.record + Fab.Member] = region.member(rank);
@@ -95,7 +95,7 @@ export class Fabric {
 
   free(): void {
     for (const [peer, connector] of this.#connectors) this.transports[peer].free(connector);
-    giveRecord(this.record, this.#cells);
+    giveState(this.record, this.#cells);
   }
 
   #collectivePool(channel: number): number {

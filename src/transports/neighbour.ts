@@ -3,7 +3,7 @@
 import { randomInt } from 'node:crypto';
 import { CollectiveError } from '../errors/collective-error.js';
 import { heapFile, STATUS_BYTES } from '../memory/heap.js';
-import { giveRecord, takeZeroedRecord } from '../memory/records.js';
+import { giveState, takeState } from '../memory/records.js';
 import { base, bulkAvailable, mapBulk, mapControl, unmap, views } from '../memory/window.js';
 import { createBell, ring } from '../os/bell.js';
 import { close } from '../os/libc.js';
@@ -36,7 +36,7 @@ let lifelinePage = 0;
 
 export class Neighbour {
   readonly id: number;
-  readonly record = takeZeroedRecord(Near.Size);
+  readonly record = takeState(Near.Size);
   readonly #status: number;
   #users = 1;
   #dead = false;
@@ -122,7 +122,7 @@ export class Neighbour {
     }
     unmap(this.#status, STATUS_BYTES);
     for (const fd of this.descriptors) close(fd);
-    giveRecord(near, Near.Size);
+    giveState(near, Near.Size);
     known.delete(this.id);
   }
 }
