@@ -31,7 +31,7 @@ export interface PoolShape {
 
 /** Longer chunks mean fewer flags, but a chunk for each peer must stay in the cache. */
 function defaultBufferBytes(size: number): number {
-  return size <= 2 ? MiB : MiB / 2;
+  return size <= 2 ? 2 * MiB : MiB / 2;
 }
 
 function shapePool(slots: number, wantedBytes: number, budget: number): PoolShape {

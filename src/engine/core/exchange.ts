@@ -14,10 +14,24 @@ import { setTable } from './move.js';
 import { allowPolls } from './patience.js';
 
 const op: i32 = Direct.Record;
+/** Claiming more lines than this takes longer than the wait that hides it. */
+const CLAIMED_BYTES: i32 = 1536;
 const SEND: i32 = op + Op.Steps;
 
 function linkTo(target: i32): i32 {
   return int(op, Op.Links) + int(SEND + target, Do.Operands + 1) * Link.Size;
+}
+
+/** The last vector may run over: all of the window is readable, and a mailbox is a whole number of them. */
+function copyVectors(target: i32, source: i32, bytes: i32): void {
+  let done = 0;
+  for (; done + 64 <= bytes; done += 64) {
+    store<v128>(target + done, load<v128>(source + done));
+    store<v128>(target + done, load<v128>(source + done, 16), 16);
+    store<v128>(target + done, load<v128>(source + done, 32), 32);
+    store<v128>(target + done, load<v128>(source + done, 48), 48);
+  }
+  for (; done < bytes; done += 16) store<v128>(target + done, load<v128>(source + done));
 }
 
 /** Runs the plan in the fixed record on arrays in the window. `Moved` means that only its first step is done. */
@@ -32,15 +46,14 @@ export function exchange(input: i32, output: i32, turn: f64, polls: i32): Outcom
   for (let peer = 0; peer < peers; peer++) {
     const link = linkTo(peer);
     const box = outbox(link);
-    // The last vector may run over: all of the window is readable, and a mailbox is a whole number of them.
-    for (let done = 0; done < bytes; done += 16) store<v128>(box + done, load<v128>(input + done), Box.Data);
+    copyVectors(box + Box.Data, input, bytes);
     post(op, link, box, count);
   }
 
   // All of this hides in the time that the messages take to cross.
   logCall(op);
   if (hasFailed(op)) return Outcome.Moved;
-  for (let peer = 0; peer < peers; peer++) claimOutbox(linkTo(peer), bytes);
+  for (let peer = 0; peer < peers; peer++) claimOutbox(linkTo(peer), min<i32>(bytes, CLAIMED_BYTES));
 
   allowPolls(polls);
   const fold = stepAfter(SEND);
