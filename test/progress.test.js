@@ -1,8 +1,18 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
-import { group, init, launch, Stream } from 'tsccl';
-import { assertFilled, busyUntil, delay, failure, floats, LARGE, MiB, PATIENCE } from './support/kit.js';
+import { group, groupSync, init, launch, Stream } from 'tsccl';
+import {
+  assertFilled,
+  busyUntil,
+  collectGarbage,
+  delay,
+  failure,
+  floats,
+  LARGE,
+  MiB,
+  PATIENCE,
+} from './support/kit.js';
 import { each, localRanks, MODES, onRanks, owned, runScript } from './support/ranks.js';
 
 describe("while the caller's JavaScript runs", () => {
@@ -173,4 +183,20 @@ describe('the engine changes hands safely in a random mix of call forms and paus
       await launch(mix, { ...job, args: [seed, 60], env: { ...env, TSCCL_TIMEOUT: String(PATIENCE) } });
     });
   }
+});
+
+test('a loop of groupSync that never yields holds on to nothing', async () => {
+  const { status, stderr } = await runScript(async () => {
+    const comm = await init();
+    const [sent, received] = [new Float32Array(8).fill(1), new Float32Array(8)];
+    const heapAfter = (groups) => {
+      for (let count = 0; count < groups; count++) groupSync(() => [comm.send(sent, 0), comm.recv(received, 0)]);
+      collectGarbage();
+      return process.memoryUsage().heapUsed;
+    };
+    const before = heapAfter(2000);
+    assert.ok(heapAfter(20_000) - before < 4 * 2 ** 20);
+    assertFilled(received, 1);
+  });
+  assert.equal(status, 0, stderr);
 });

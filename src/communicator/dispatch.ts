@@ -122,7 +122,7 @@ function defer(operation: Operation, begun: number): Promise<unknown> {
     enqueue([operation], begun);
     keepMoving();
   }
-  return group || stream ? reportedElsewhere(operation.outcome()) : operation.outcome();
+  return group || stream ? operation.quietOutcome() : operation.outcome();
 }
 
 function resolved(call: Call): Promise<unknown> {

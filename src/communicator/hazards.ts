@@ -8,46 +8,60 @@ interface Access {
   readonly operation: Operation;
 }
 
+/** So few accesses are quicker to search one by one than to file. */
+const MAX_UNFILED = 16;
+
 /**
- * The byte ranges that unfinished operations read and write. Each is filed under its size, as a power of two, and the
- * cell of that size in which it starts, so a search looks only near its own range however many there are.
+ * The byte ranges that unfinished operations read and write. When there are many, each is filed under its size, as a
+ * power of two, and the cell of that size in which it starts, so a search looks only near its own range.
  */
 export class Hazards {
+  #unfiled: Access[] = [];
   readonly #grids = new Map<number, Map<number, Set<Access>>>();
-  readonly #accesses = new Map<Operation, Access[]>();
+  readonly #filed = new Map<Operation, Access[]>();
 
-  /** Files an operation's ranges, and reports each earlier operation that it conflicts with. */
+  /** Notes an operation's ranges, and reports each earlier operation that it conflicts with. */
   add(operation: Operation, conflict: (earlier: Operation, readsItsOutput: boolean) => void): void {
-    const accessTo = (writes: boolean) => (span: Span) => ({ start: span.address, end: span.end, writes, operation });
-    const { inputs, outputs } = operation.call;
-    const accesses = [...inputs.map(accessTo(false)), ...outputs.map(accessTo(true))].filter((a) => a.start < a.end);
-    for (const access of accesses) {
-      for (const earlier of this.#overlapping(access)) {
-        const ordered = access.writes || earlier.writes;
-        if (ordered && earlier.operation !== operation) conflict(earlier.operation, !access.writes);
+    const note = ({ address: start, end }: Span, writes: boolean) => {
+      if (start === end) return;
+      for (const earlier of this.#overlapping(start, end)) {
+        const ordered = writes || earlier.writes;
+        if (ordered && earlier.operation !== operation) conflict(earlier.operation, !writes);
         // Whatever would wait for the earlier access now waits for this one, which waits for that.
-        const covered = access.start <= earlier.start && earlier.end <= access.end;
-        if (covered && (access.writes || (!ordered && earlier.operation.lane === operation.lane))) this.#drop(earlier);
+        const covered = start <= earlier.start && earlier.end <= end;
+        if (covered && (writes || (!ordered && earlier.operation.lane === operation.lane))) this.#drop(earlier);
       }
-      const size = sizeOf(access);
-      const grid = this.#grids.get(size) ?? new Map<number, Set<Access>>();
-      const cell = Math.floor(access.start / size);
-      this.#grids.set(size, grid.set(cell, (grid.get(cell) ?? new Set()).add(access)));
-    }
-    this.#accesses.set(operation, accesses);
+      const access = { start, end, writes, operation };
+      if (this.#unfiled.length < MAX_UNFILED) this.#unfiled.push(access);
+      else this.#file(access);
+    };
+    for (const span of operation.call.inputs) note(span, false);
+    for (const span of operation.call.outputs) note(span, true);
   }
 
   remove(operation: Operation): void {
-    for (const access of this.#accesses.get(operation) ?? []) this.#drop(access);
-    this.#accesses.delete(operation);
+    this.#unfiled = this.#unfiled.filter((access) => access.operation !== operation);
+    for (const access of this.#filed.get(operation) ?? []) this.#drop(access);
+    this.#filed.delete(operation);
   }
 
-  #overlapping({ start, end }: Access): Access[] {
+  #file(access: Access): void {
+    const size = sizeOf(access);
+    const grid = this.#grids.get(size) ?? new Map<number, Set<Access>>();
+    const cell = Math.floor(access.start / size);
+    this.#grids.set(size, grid.set(cell, (grid.get(cell) ?? new Set()).add(access)));
+    const filed = this.#filed.get(access.operation) ?? [];
+    filed.push(access);
+    this.#filed.set(access.operation, filed);
+  }
+
+  #overlapping(start: number, end: number): Access[] {
     const found: Access[] = [];
+    const search = (accesses: Iterable<Access> | undefined) => {
+      for (const other of accesses ?? []) if (other.start < end && start < other.end) found.push(other);
+    };
+    search(this.#unfiled);
     for (const [size, grid] of this.#grids) {
-      const search = (cell: Set<Access> | undefined) => {
-        for (const other of cell ?? []) if (other.start < end && start < other.end) found.push(other);
-      };
       const first = Math.floor(start / size) - 1;
       const last = Math.floor(end / size);
       if (last - first >= grid.size) grid.forEach(search);
@@ -57,6 +71,8 @@ export class Hazards {
   }
 
   #drop(access: Access): void {
+    const index = this.#unfiled.indexOf(access);
+    if (index >= 0) return void this.#unfiled.splice(index, 1);
     const size = sizeOf(access);
     const grid = this.#grids.get(size);
     const cell = Math.floor(access.start / size);

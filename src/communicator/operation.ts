@@ -175,6 +175,21 @@ export class Operation {
     return this.unwrap();
   }
 
+  /**
+   * For an operation whose stream or group reports its failure, so that nobody need await it. Success queues no
+   * microtask, which in a loop of `Sync` calls would never run, and would keep the operation alive.
+   */
+  quietOutcome(): Promise<unknown> {
+    const promise: Promise<unknown> = new Promise((resolve, reject) => {
+      this.whenSettled(() => {
+        if (!this.failure) return resolve(this.#result);
+        promise.catch(() => {});
+        reject(errorOf(this.failure));
+      });
+    });
+    return promise;
+  }
+
   #settle(): void {
     this.settled = true;
     this.context.pending.delete(this);

@@ -6,7 +6,7 @@ import type { Lane } from './context.js';
 import { Hazards } from './hazards.js';
 import type { Operation, Ticket } from './operation.js';
 import { Role } from './planner.js';
-import { stateOf } from './stream.js';
+import { type StreamState, stateOf } from './stream.js';
 
 /** What orders one rank's operations across all its communicators. */
 interface RankOrder {
@@ -52,8 +52,9 @@ function place(operation: Operation): void {
  * streams and to implicit order they are one operation.
  */
 export function sequence(operations: readonly Operation[], start: (operation: Operation) => void): void {
-  const streams = new Set(operations.flatMap(({ stream }) => (stream ? stateOf(stream) : [])));
-  const streamTails = [...streams].flatMap((stream) => stream.tail);
+  const streams = new Set<StreamState>();
+  for (const { stream } of operations) if (stream) streams.add(stateOf(stream));
+  const streamTails = streams.size === 0 ? [] : [...streams].flatMap((stream) => stream.tail);
   // Waiting for the last operation in each lane is waiting for them all.
   const lasts = new Map<Lane, Operation>();
 
