@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { checkDelay, checkFile, checkOnFailure, checkRanks, DEFAULT_GRACE_PERIOD } from '../launch/checks.js';
+import { checkSize } from '../bootstrap/job.js';
+import { checkDelay, checkFile, checkOnFailure, DEFAULT_GRACE_PERIOD } from '../launch/checks.js';
 import { statusOfSignal } from '../launch/failure.js';
 import { Job } from '../launch/job.js';
 
@@ -48,7 +49,7 @@ export function addRunCommand(program: Command): void {
 }
 
 async function run(script: string, args: string[], options: RunOptions): Promise<void> {
-  const ranks = checkRanks('--ranks', options.ranks);
+  const ranks = checkSize(options.ranks, '--ranks');
   const gracePeriod = checkDelay('--grace-period', options.gracePeriod);
   checkOnFailure('--on-failure', options.onFailure);
   const task = { kind: 'script', file: checkFile('script', script), args } as const;

@@ -93,18 +93,15 @@ function finishInQueue<T>(context: Context, call: Call, begun: number): T {
   return operation.unwrap() as T;
 }
 
-/** A stream or a group reports its operations' failures, so their own promises need not be awaited. */
-function reportedElsewhere(promise: Promise<unknown>): Promise<unknown> {
-  promise.catch(() => {});
-  return promise;
-}
-
 function rejection(error: unknown, options: unknown): Promise<unknown> {
   const stream = (options as { stream?: unknown } | undefined)?.stream;
   const group = openGroup();
   if (group) group.refusal ??= error;
   if (stream instanceof Stream) stateOf(stream).failure ??= () => error;
-  return group || stream instanceof Stream ? reportedElsewhere(Promise.reject(error)) : Promise.reject(error);
+  const promise = Promise.reject(error);
+  // A stream or a group reports its operations' failures, so their own promises need not be awaited.
+  if (group || stream instanceof Stream) promise.catch(() => {});
+  return promise;
 }
 
 function defer(operation: Operation, begun: number): Promise<unknown> {

@@ -11,6 +11,7 @@ const remembered = sharedSpans;
 /** Keeping a call keeps its output alive, which must not cost much. */
 const MAX_KEPT_BYTES = 2 ** 20;
 
+/** The largest buffer that may stay alive as the most recent one. */
 const MAX_HELD_BYTES = 8192;
 
 export interface Repeat {

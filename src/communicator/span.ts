@@ -40,7 +40,7 @@ export class Span {
   /** The address as the executor takes it, or 0 outside the window. */
   readonly inside: number;
   readonly allocation: Allocation | undefined;
-  /** The last small all-reduce of this array, to make again without checking it again. */
+  /** The last all-reduce of this array, to make again without checking it again. */
   repeat: Repeat | undefined = undefined;
   /** A promise of the array. Making one looks for `then`, which is slow on a typed array. */
   resolved: Promise<unknown> | undefined = undefined;

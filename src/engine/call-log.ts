@@ -5,8 +5,6 @@ import { Logged, Member } from '../transports/layout.js';
 
 const { f64 } = views;
 
-export const LOGGED_CALLS = Logged.Calls;
-
 export interface LoggedCall {
   readonly signature: number;
   readonly shape: number;

@@ -1,11 +1,11 @@
 // Finds ranks that disagree on a call, and words it.
-import { LOGGED_CALLS, loggedCall } from '../engine/call-log.js';
+import { loggedCall } from '../engine/call-log.js';
 import { formatRanks, groupRanks } from '../errors/ranks.js';
 import { views } from '../memory/window.js';
 import { describeCall } from '../plan/fingerprint.js';
 import { Op } from '../plan/layout.js';
 import type { Fabric } from '../transports/fabric.js';
-import { Box } from '../transports/layout.js';
+import { Box, Logged } from '../transports/layout.js';
 import { ranksOf } from './presence.js';
 import type { Verdict } from './verdict.js';
 
@@ -16,7 +16,7 @@ const ADVICE = 'Every rank must make the same collective calls in the same order
 /** The first recent turn, up to `last`, in which ranks have logged different calls. */
 export function disputedTurn(fabric: Fabric, last: number): number | undefined {
   const members = ranksOf(fabric).map((rank) => fabric.region.member(rank));
-  for (let turn = Math.max(1, last - LOGGED_CALLS + 1); turn <= last; turn++) {
+  for (let turn = Math.max(1, last - Logged.Calls + 1); turn <= last; turn++) {
     const [first, ...others] = members.flatMap((member) => loggedCall(member, turn) ?? []);
     if (others.some(({ signature, shape }) => signature !== first.signature || shape !== first.shape)) return turn;
   }

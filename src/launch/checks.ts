@@ -1,17 +1,12 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { checkSize } from '../bootstrap/job.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 
 export const DEFAULT_GRACE_PERIOD = 3000;
 /** The longest delay that a timer can hold. */
 const MAX_DELAY = 2 ** 31 - 1;
-
-export function checkRanks(name: string, value: unknown): number {
-  return checkSize(value, name);
-}
 
 export function checkDelay(name: string, value: unknown): number {
   if (typeof value === 'number' && value >= 0 && value <= MAX_DELAY) return value;

@@ -36,7 +36,8 @@ const OPTIONS = ['ranks', 'mode', 'args', 'env', 'onFailure', 'signal', 'gracePe
  */
 export async function launch<Result = unknown>(module: string | URL, options: LaunchOptions): Promise<Result[]> {
   // Every rank imports this file, and few of them launch anything.
-  const [checks, { Job }, { errorOfFailure }, { encodeFrame }] = await Promise.all([
+  const [{ checkSize }, checks, { Job }, { errorOfFailure }, { encodeFrame }] = await Promise.all([
+    import('../bootstrap/job.js'),
     import('./checks.js'),
     import('./job.js'),
     import('./failure.js'),
@@ -45,7 +46,7 @@ export async function launch<Result = unknown>(module: string | URL, options: La
   const file = checks.checkFile('module', module);
   checks.checkKeys('options', options, OPTIONS);
   const { mode = 'process', args = [], env = {}, onFailure = 'stop', prefix = true, signal } = options;
-  const ranks = checks.checkRanks('ranks', options.ranks);
+  const ranks = checkSize(options.ranks, 'ranks');
   const gracePeriod = checks.checkDelay('gracePeriod', options.gracePeriod ?? checks.DEFAULT_GRACE_PERIOD);
   checks.checkEnv('env', env);
   checks.checkOnFailure('onFailure', onFailure);

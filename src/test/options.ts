@@ -1,5 +1,6 @@
+import { checkSize } from '../bootstrap/job.js';
 import { invalid } from '../errors/invalid.js';
-import { checkEnv, checkKeys, checkRanks } from '../launch/checks.js';
+import { checkEnv, checkKeys } from '../launch/checks.js';
 import { type Placement, placeRank } from './nodes.js';
 import { isPowerOfTwo, type Requirements } from './requirements.js';
 
@@ -56,7 +57,7 @@ export function specsOf(name: string, options: TestOptions): TestSpec[] {
   if (typeof name !== 'string') throw invalid('name', 'a string', name);
   checkKeys('options', options, OPTION_NAMES);
   const { ranks, nodes, placement = 'block', env = {}, timeout = DEFAULT_TIMEOUT, requires = {} } = options;
-  if (nodes !== undefined) checkRanks('nodes', nodes);
+  if (nodes !== undefined) checkSize(nodes, 'nodes');
   if (placement !== 'block' && placement !== 'roundRobin')
     throw invalid('placement', "'block' or 'roundRobin'", placement);
   if (typeof timeout !== 'number' || !(timeout > 0))
@@ -64,11 +65,11 @@ export function specsOf(name: string, options: TestOptions): TestSpec[] {
   checkRequirements(requires);
   const common = { nodes, placement, env: checkEnv('env', env), timeout: Math.min(timeout, MAX_TIMEOUT), requires };
   if (!Array.isArray(ranks))
-    return [{ ...common, name, ranks: ranks === undefined ? ranks : checkRanks('ranks', ranks) }];
+    return [{ ...common, name, ranks: ranks === undefined ? ranks : checkSize(ranks, 'ranks') }];
   if (ranks.length === 0) throw invalid('ranks', 'a list of at least one count', ranks);
   return ranks.map((count) => ({
     ...common,
-    name: `${name} (${checkRanks('ranks', count)} ${count === 1 ? 'rank' : 'ranks'})`,
+    name: `${name} (${checkSize(count, 'ranks')} ${count === 1 ? 'rank' : 'ranks'})`,
     ranks: count,
   }));
 }
@@ -78,7 +79,7 @@ export function ranksToStart({ ranks, nodes = 1, requires }: TestSpec): number {
   if (ranks) return ranks;
   let count = Math.min(Math.max(2, nodes, requires.minRanks ?? 1), requires.maxRanks || Infinity);
   while (requires.powerOfTwo && !isPowerOfTwo(count)) count++;
-  return checkRanks('requires.minRanks', count);
+  return checkSize(count, 'requires.minRanks');
 }
 
 /** The test's changes to one rank's environment. */

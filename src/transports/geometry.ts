@@ -11,7 +11,10 @@ const RANK_STAGING_BYTES = 28 * MiB;
 const TOTAL_STAGING_BYTES = 1024 * MiB;
 
 const SLOTS_IN_BUFFER = 8;
-/** Slots start at different offsets within a page, so that their first lines do not compete for one cache set. Data may start up to a line into its slot. */
+/**
+ * Slots start at different offsets within a page, so that their first lines do not compete for one cache set.
+ * Data may start up to a line into its slot.
+ */
 const SLOT_SKEW = 1152;
 
 /** Beyond its first two lines a mailbox has room for data, as much as lets all of them fit in about this. */
@@ -43,8 +46,8 @@ function shapePool(slots: number, wantedBytes: number, budget: number): PoolShap
 /**
  * The layout of the memory that a communicator's ranks share: a header, a block for each member, a mailbox ring for
  * each channel and ordered pair, the profiler's timings if it is on, then each rank's staging.
- * Sends and receives have a channel of their own, the last,
- * with a pool for each peer, so that an unmatched message holds up nothing else.
+ * Sends and receives have a channel of their own, the last, with a pool for each peer, so that an unmatched
+ * message holds up nothing else.
  */
 export class Geometry {
   readonly size: number;

@@ -1,7 +1,7 @@
+import { checkSize } from '../../bootstrap/job.js';
 import { CollectiveError } from '../../errors/collective-error.js';
 import { invalid } from '../../errors/invalid.js';
 import { type DType, OPERATORS, type ReduceOp, supports, TYPE_NAMED, TYPES } from '../../kernels/table.js';
-import { checkRanks } from '../../launch/checks.js';
 import { COLLECTIVES, type CollectiveName } from './collectives.js';
 
 /** An operator as nccl-tests names it: `mulsum` is a sum of scaled inputs. */
@@ -75,7 +75,7 @@ function typesAndOperators({ datatype, op }: Flags): { dtypes: DType[]; operator
 
 function ranksOf(flags: Flags): { ranks: number | undefined; threads: boolean } {
   const count = (name: string, text: string | undefined) =>
-    checkRanks(name, /^\d+$/.test(`${text}`) ? Number(text) : text);
+    checkSize(/^\d+$/.test(`${text}`) ? Number(text) : text, name);
   const ranks = flags.ranks === undefined ? undefined : count('--ranks', flags.ranks);
   const threads = count('--nthreads', flags.nthreads);
   if (threads === 1) return { ranks, threads: Boolean(flags.threads) };
