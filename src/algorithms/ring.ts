@@ -12,7 +12,7 @@ function accumulate(problem: Problem, hops: number, count: number, input: number
   const to = [along(problem, 1)];
   if (hops === 0) return { count, from: [LOCAL], input, to, becomesPartial: problem.size > 2 };
   const from = [along(problem, -1), LOCAL];
-  return { count, from, input, to, reduces: hops + 1, fromPartial: hops > 1, toPartial: true };
+  return { count, from, input, to, reduces: hops + 1, fromPartial: hops > 1 ? 1 : 0, toPartial: true };
 }
 
 /** Each block starts after its owner and goes round to it. The last step is the owner's, and has yet to be finished. */

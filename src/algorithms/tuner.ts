@@ -53,12 +53,22 @@ export interface Path {
   readonly bandwidth: number;
 }
 
+/** What the ranks have told each other about their machines. None of it is timed, so a rerun chooses alike. */
+export interface Conditions {
+  /** The threads that run the communicator's ranks. */
+  readonly threads: number;
+  /** The job's threads for each core, on the machine where that is highest. */
+  readonly threadsPerCore: number;
+  /** GB/s of the slowest network interface that says; Infinity if all the nodes are one machine; else undefined. */
+  readonly linkSpeed: number | undefined;
+}
+
 const CORE_TO_CORE_US = 0.42;
 const CONTEXT_SWITCH_US = 2;
 const BANDWIDTH = 10;
 
 /** Where threads share cores, a hop lasts until each has had its turn. */
-export function pathOf(threads: number, threadsPerCore: number): Path {
+export function pathOf({ threads, threadsPerCore }: Conditions): Path {
   const latency = threadsPerCore > 1 ? CONTEXT_SWITCH_US * Math.ceil(threadsPerCore) : CORE_TO_CORE_US;
   return Object.freeze({ type: threads === 1 ? 'LOC' : 'SYS', latency, bandwidth: BANDWIDTH });
 }

@@ -1,4 +1,3 @@
-import { pathOf } from '../algorithms/tuner.js';
 import type { Endpoint } from '../bootstrap/endpoint.js';
 import type { Settings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
@@ -86,13 +85,19 @@ export class Context {
         settings.profiler !== undefined,
       );
       entered = Region.enter(endpoint.commons, region, geometry);
-      this.fabric = new Fabric(entered, this.rank, neighbours, transports, settings.log);
+      const hosts = members.map((member) => endpoint.places[member].hostId);
+      const nodes = [...new Set(hosts)].map((host) => [...hosts.keys()].filter((rank) => hosts[rank] === host));
+      this.fabric = new Fabric(entered, this.rank, nodes, neighbours, transports, settings.log);
     } catch (error) {
       entered?.leave(endpoint.commons);
       endpoint.release();
       throw error;
     }
-    this.planner = new Planner(this.fabric, settings, pathOf(new Set(neighbours).size, endpoint.threadsPerCore));
+    this.planner = new Planner(this.fabric, settings, {
+      threads: new Set(neighbours).size,
+      threadsPerCore: endpoint.threadsPerCore,
+      linkSpeed: Infinity,
+    });
     this.profiler = settings.profiler && new Profiler(this.fabric, settings.log, settings.profiler, this.hash);
     openContexts.add(this);
   }

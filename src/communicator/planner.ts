@@ -1,6 +1,15 @@
 import { oneShotAllReduce } from '../algorithms/dda.js';
 import { type Blocks, blocksOf } from '../algorithms/problem.js';
-import { ALL_PROTOCOLS, type Choice, choose, inlineBytes, type Path, protocolOf } from '../algorithms/tuner.js';
+import {
+  ALL_PROTOCOLS,
+  type Choice,
+  type Conditions,
+  choose,
+  inlineBytes,
+  type Path,
+  pathOf,
+  protocolOf,
+} from '../algorithms/tuner.js';
 import type { ProtocolName, Settings } from '../config/settings.js';
 import { Subsystem } from '../log/logger.js';
 import { Kind, partsOf } from '../plan/fingerprint.js';
@@ -55,8 +64,8 @@ export class Planner {
   #cached = 0;
   #last: Plan | undefined;
 
-  constructor(fabric: Fabric, settings: Settings, path: Path) {
-    this.path = path;
+  constructor(fabric: Fabric, settings: Settings, conditions: Conditions) {
+    this.path = pathOf(conditions);
     this.#fabric = fabric;
     this.#settings = settings;
   }
@@ -115,7 +124,8 @@ export class Planner {
   connectAll(): void {
     const { size } = this.#fabric.region.geometry;
     if (size === 1) return;
-    for (let peer = 0; peer < size; peer++) if (peer !== this.#fabric.rank) this.#fabric.connect(peer);
+    const peers = this.#fabric.nodes.flat().filter((peer) => peer !== this.#fabric.rank);
+    this.#fabric.prepare(peers, peers, true);
     if (this.#settings.ddaEnabled) this.#noteConnected('DDA');
     this.#noteConnected('Ring');
   }
@@ -133,10 +143,10 @@ export class Planner {
     const fabric = this.#fabric;
     const { size, channels, collectivePool, messagePool, mailboxBytes } = fabric.region.geometry;
     const { role, peer, signature, count, measured, bytes } = about;
-    const peers = peer === ANY ? fabric.neighbours.keys() : steps.flatMap(({ from, to }) => [...from, ...to]);
-    for (const other of peers) if (other !== LOCAL) fabric.connect(other);
-
     const isCollective = role === Role.Collective;
+    const ranksIn = (side: 'from' | 'to') => new Set(steps.flatMap((step) => step[side]).filter((rank) => rank >= 0));
+    const remote = fabric.prepare(peer === ANY ? fabric.nodes.flat() : ranksIn('from'), ranksIn('to'), isCollective);
+
     const inline = inlineBytes(protocols, mailboxBytes);
     const code = lower(steps, {
       signature,
@@ -147,12 +157,14 @@ export class Planner {
       measured,
     });
     code[Op.Fabric] = fabric.record;
+    code[Op.Remote] = Number(remote);
     code[Op.Links] = fabric.links(isCollective ? 0 : channels);
     if (isCollective && this.#settings.profiler) code[Op.Timings] = fabric.region.timings(fabric.rank);
     code[Op.Count] = count;
     const longest = steps.reduce((most, step) => Math.max(most, step.count), 0);
     const protocol = protocolOf(protocols, longest * code[Op.Width]);
-    const exchange = algorithm === oneShotAllReduce && size > 1 && bytes <= inline && !this.#settings.profiler;
+    const exchange =
+      algorithm === oneShotAllReduce && size > 1 && !remote && bytes <= inline && !this.#settings.profiler;
     return { code, role, peer, signature, count, measured, algorithm: name, protocol, bytes, exchange };
   }
 

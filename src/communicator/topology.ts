@@ -2,13 +2,14 @@ import type { Context } from './context.js';
 import type { Peer, Topology } from './types.js';
 
 export function peersOf({ members, endpoint, fabric }: Context): readonly Peer[] {
-  const places = members.map((member) => endpoint.places[member]);
-  const nodes = [...new Set(places.map(({ hostId }) => hostId))];
-  return Object.freeze(
-    places.map(({ host, pid, hostId }, rank) =>
-      Object.freeze({ host, pid, node: nodes.indexOf(hostId), device: null, transport: fabric.transports[rank].name }),
-    ),
-  );
+  const peers: Peer[] = [];
+  for (const [node, ranks] of fabric.nodes.entries()) {
+    for (const rank of ranks) {
+      const { host, pid } = endpoint.places[members[rank]];
+      peers[rank] = Object.freeze({ host, pid, node, device: null, transport: fabric.transports[rank].name });
+    }
+  }
+  return Object.freeze(peers);
 }
 
 export function topologyOf({ members, settings, planner }: Context): Topology {

@@ -15,6 +15,7 @@ export function agreedSettings(values: Values, channels: number): Record<string,
     NCCL_BUFFSIZE: String(values.bufferBytes ?? 'unset'),
     RCCL_DDA_ENABLE: values.ddaEnable ? '1' : '0',
     RCCL_DDA_THRESHOLD: values.ddaThreshold < 0 ? 'unset' : String(values.ddaThreshold),
+    NCCL_PAT_ENABLE: String(Math.min(values.patEnable, 2)),
     RCCL_LATENCY_PROFILER: values.profiler ? '1' : '0',
     NCCL_COLLTRACE_RECORD_MAX: values.profiler ? String(values.profilerRecordMax) : 'unused',
   };

@@ -29,12 +29,17 @@ export interface Settings {
   readonly ddaEnabled: boolean;
   /** The largest message for DDA, in bytes. */
   readonly ddaThreshold: number;
+  /** `auto` allows PAT only where each node has one rank. */
+  readonly pat: 'off' | 'on' | 'auto';
+  readonly patLazyInit: boolean;
   readonly p2p: boolean;
   readonly shm: boolean;
   /** Staging bytes for each peer and channel, a multiple of 1024; undefined leaves the choice to the library. */
   readonly bufferBytes: number | undefined;
   /** Equal for ranks that count as one node. */
   readonly hostId: string;
+  /** Milliseconds after which a host that acknowledges nothing counts as lost. */
+  readonly heartbeatTimeout: number;
   readonly runtimeConnect: boolean;
   readonly localRegister: boolean;
   /** Undefined unless the latency profiler is on. */
@@ -106,10 +111,13 @@ export function resolveSettings(config: unknown, parent?: Settings): Settings {
     protocols: values.protocol.allowed,
     ddaEnabled: values.ddaEnable && values.ddaThreshold !== 0,
     ddaThreshold: values.ddaThreshold < 0 ? Infinity : values.ddaThreshold,
+    pat: (['off', 'on'] as const)[values.patEnable] ?? 'auto',
+    patLazyInit: values.patLazyInit,
     p2p: !values.p2pDisable && values.p2pLevel !== 'LOC' && values.p2pLevel !== '0',
     shm: !values.shmDisable,
     bufferBytes: values.bufferBytes,
     hostId: values.hostId ?? THIS_HOST,
+    heartbeatTimeout: values.heartbeatTimeout,
     runtimeConnect: values.runtimeConnect,
     localRegister: values.localRegister,
     profiler: values.profiler

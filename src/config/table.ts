@@ -119,10 +119,13 @@ export const SETTINGS = {
   }),
   ddaEnable: plain('RCCL_DDA_ENABLE', flag, true),
   ddaThreshold: plain('RCCL_DDA_THRESHOLD', integer('a number of bytes, or -1', -1), -1),
+  patEnable: plain('NCCL_PAT_ENABLE', integer('0, 1 or 2', 0), 2),
+  patLazyInit: plain('NCCL_PAT_LAZY_INIT', flag, true),
   p2pDisable: plain('NCCL_P2P_DISABLE', strictFlag, false),
   p2pLevel: plain('NCCL_P2P_LEVEL', p2pLevel, 'SYS'),
   shmDisable: plain('NCCL_SHM_DISABLE', strictFlag, false),
   hostId: plain('NCCL_HOSTID', text, undefined),
+  heartbeatTimeout: plain('TSCCL_HEARTBEAT_TIMEOUT', timeout, 30_000),
   runtimeConnect: plain('NCCL_RUNTIME_CONNECT', flag, true),
   localRegister: plain('NCCL_LOCAL_REGISTER', flag, true),
 

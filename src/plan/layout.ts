@@ -25,6 +25,8 @@ export const enum Op {
   Fabric,
   /** The link to rank 0 on the first channel. */
   Links,
+  /** 1 if any of its links is a socket. */
+  Remote,
   /** Where this rank notes how long collectives take, or 0. */
   Timings,
 
@@ -100,14 +102,15 @@ export const enum Do {
   Output,
   AnswerAt,
   Reduces,
+  /** How many of the first sources are accumulators. */
+  Partials,
   Sources,
   Targets,
   Operands,
 }
 
 export const enum Flag {
-  /** These two are the number of partial sources, and whether peers are partial targets. */
-  FromPartial = 1,
+  /** Peers get accumulators. */
   ToPartial = 2,
   /** Offer the peer this rank's output for its answer; */
   OffersOutput = 4,

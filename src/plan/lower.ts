@@ -23,7 +23,6 @@ const MAX_ANSWERED_INLINE_BYTES = 512;
 function flagsOf(step: Step, size: number, width: number): number {
   const answered = step.answerAt !== undefined;
   return (
-    (step.fromPartial ? Flag.FromPartial : 0) |
     (step.toPartial ? Flag.ToPartial : 0) |
     (answered ? Flag.OffersOutput : 0) |
     // With more ranks an answer goes to several, and is better staged once by its sender.
@@ -59,6 +58,7 @@ export function lower(steps: readonly Step[], target: Target): Float64Array {
     cells[at + Do.Output] = step.output ?? 0;
     cells[at + Do.AnswerAt] = step.answerAt ?? 0;
     cells[at + Do.Reduces] = step.reduces ?? 0;
+    cells[at + Do.Partials] = step.fromPartial ?? 0;
     cells[at + Do.Sources] = step.from.length;
     cells[at + Do.Targets] = step.to.length;
     rounds = Math.max(rounds, lag + Math.max(1, Math.ceil(step.count / chunk)));

@@ -5,7 +5,7 @@ export const ANY = -2;
 
 /**
  * Read these sources, reduce them in this order, write these targets. Counts and offsets are in elements. Messages
- * between two ranks pair up in the order of their steps.
+ * between two ranks pair up in the order of their steps. A rank keeps something for a later step by sending it to itself.
  */
 export interface Step {
   readonly count: number;
@@ -18,8 +18,8 @@ export interface Step {
   readonly output?: number;
   /** How many ranks' inputs the result holds. Without it the step copies its one source. */
   readonly reduces?: number;
-  /** The first source is an accumulator that an earlier step left unfinished. */
-  readonly fromPartial?: boolean;
+  /** How many of the first sources are accumulators that earlier steps left unfinished. */
+  readonly fromPartial?: number;
   /** Peers get the accumulator, not the finished result. */
   readonly toPartial?: boolean;
   /** A peer passes this data on as accumulators, so it is cut into chunks of which those fit in a message. */

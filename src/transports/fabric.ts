@@ -37,15 +37,25 @@ export class Fabric {
   readonly record: number;
   readonly region: Region;
   readonly rank: number;
+  /** The ranks of each node, in order, and the nodes in the order of their first ranks. */
+  readonly nodes: readonly (readonly number[])[];
   readonly neighbours: readonly Neighbour[];
   readonly transports: readonly Transport[];
   readonly #log: Logger;
   readonly #cells: number;
   readonly #connectors = new Map<number, Connector>();
 
-  constructor(region: Region, rank: number, neighbours: readonly Neighbour[], transports: Transport[], log: Logger) {
+  constructor(
+    region: Region,
+    rank: number,
+    nodes: number[][],
+    neighbours: readonly Neighbour[],
+    transports: Transport[],
+    log: Logger,
+  ) {
     this.region = region;
     this.rank = rank;
+    this.nodes = nodes;
     this.neighbours = neighbours;
     this.transports = transports;
     this.#log = log;
@@ -68,8 +78,13 @@ export class Fabric {
     return this.record + Fab.Links + channel * this.region.geometry.size * Link.Size;
   }
 
-  /** Connects to a peer, unless that is done. */
-  connect(peer: number): void {
+  /** Readies the links that a collective or a message needs, and says whether any is a socket. */
+  prepare(sources: Iterable<number>, targets: Iterable<number>, _collective: boolean): boolean {
+    for (const peer of [...sources, ...targets]) this.#connect(peer);
+    return false;
+  }
+
+  #connect(peer: number): void {
     if (this.#connectors.has(peer)) return;
     const { region, rank, record } = this;
     const { channels, messagePool } = region.geometry;

@@ -20,6 +20,8 @@ const SLOT_SKEW = 1152;
 /** Beyond its first two lines a mailbox has room for data, as much as lets all of them fit in about this. */
 const MAILBOXES_BYTES = 2 * MiB;
 const MAX_BODY_BYTES = 4096;
+/** A rank may have a ring for each of thousands of sockets. */
+const MAX_REMOTE_BODY_BYTES = 1024;
 
 export const HEADER_BYTES = 256;
 export const MEMBER_BYTES = 8192;
@@ -32,9 +34,9 @@ export interface PoolShape {
   readonly stride: number;
 }
 
-/** Longer chunks mean fewer flags, but a chunk for each peer must stay in the cache. */
-function defaultBufferBytes(size: number): number {
-  return size <= 2 ? 2 * MiB : MiB / 2;
+/** Longer chunks mean fewer flags and system calls, but a chunk for each peer must stay in the cache. */
+function defaultBufferBytes(size: number, widest: number): number {
+  return size <= 2 || widest < size ? 2 * MiB : MiB / 2;
 }
 
 function shapePool(slots: number, wantedBytes: number, budget: number): PoolShape {
@@ -43,14 +45,26 @@ function shapePool(slots: number, wantedBytes: number, budget: number): PoolShap
   return { slots, slotBytes, stride: Math.min(slotBytes + SLOT_SKEW, room) };
 }
 
+/** How a communicator's ranks are spread: how many there are on this node, and on the node that has most. */
+export interface Spread {
+  readonly local: number;
+  readonly widest: number;
+}
+
+/** The pools have room for each rank to send to this many others at once, or to all of its node if those are more. */
+export const MAX_DIRECT_RANKS = 16;
+
 /**
- * The layout of the memory that a communicator's ranks share: a header, a block for each member, a mailbox ring for
- * each channel and ordered pair, the profiler's timings if it is on, then each rank's staging.
+ * The layout of the memory that a communicator's ranks on one node share: a header, a block for each member, a mailbox
+ * ring for each channel and ordered pair, the profiler's timings if it is on, then each rank's staging. Ranks are
+ * numbered within the node here. The sizes of slots and mailboxes are the same on every node.
  * Sends and receives have a channel of their own, the last, with a pool for each peer, so that an unmatched
  * message holds up nothing else.
  */
 export class Geometry {
+  /** The ranks of the communicator, and those of this node. */
   readonly size: number;
+  readonly local: number;
   readonly channels: number;
   readonly collectivePool: PoolShape;
   readonly messagePool: PoolShape;
@@ -59,21 +73,25 @@ export class Geometry {
   readonly stagingBytes: number;
   readonly #rankBytes: number;
 
-  constructor(size: number, channels: number, bufferBytes = defaultBufferBytes(size), profiled = false) {
+  constructor(size: number, channels: number, bufferBytes?: number, profiled = false, spread?: Spread) {
+    const { local, widest } = spread ?? { local: size, widest: size };
     this.size = size;
+    this.local = local;
     this.channels = channels;
-    const half = Math.min(RANK_STAGING_BYTES, TOTAL_STAGING_BYTES / size) / 2;
-    const wanted = bufferBytes / SLOTS_IN_BUFFER;
-    this.collectivePool = shapePool(Math.max(SLOTS_IN_BUFFER, 4 * size), wanted, half / channels);
-    this.messagePool = shapePool(SLOTS_IN_BUFFER, wanted, half / size);
-    this.#rankBytes = channels * bytesOf(this.collectivePool) + size * bytesOf(this.messagePool);
+    const half = Math.min(RANK_STAGING_BYTES, TOTAL_STAGING_BYTES / widest) / 2;
+    const wanted = (bufferBytes ?? defaultBufferBytes(size, widest)) / SLOTS_IN_BUFFER;
+    const direct = Math.min(size, Math.max(widest, MAX_DIRECT_RANKS));
+    this.collectivePool = shapePool(Math.max(SLOTS_IN_BUFFER, 4 * direct), wanted, half / channels);
+    this.messagePool = shapePool(SLOTS_IN_BUFFER, wanted, half / widest);
+    this.#rankBytes = channels * bytesOf(this.collectivePool) + local * bytesOf(this.messagePool);
     const room = Math.min(
-      MAILBOXES_BYTES / ((channels + 1) * size * size * Ring.Depth),
+      MAILBOXES_BYTES / ((channels + 1) * widest * widest * Ring.Depth),
       this.collectivePool.slotBytes / 16,
+      widest < size ? MAX_REMOTE_BODY_BYTES : MAX_BODY_BYTES,
     );
-    this.mailboxBytes = 128 + Math.floor(Math.min(room, MAX_BODY_BYTES) / 128) * 128;
-    this.controlBytes = roundUp(this.timings(profiled ? size : 0), PAGE);
-    this.stagingBytes = roundUp(this.collectivePoolOffset(size, 0), PAGE);
+    this.mailboxBytes = 128 + Math.floor(room / 128) * 128;
+    this.controlBytes = roundUp(this.timings(profiled ? local : 0), PAGE);
+    this.stagingBytes = roundUp(this.collectivePoolOffset(local, 0), PAGE);
   }
 
   member(rank: number): number {
@@ -82,8 +100,8 @@ export class Geometry {
 
   ring(channel: number, from: number, to: number): number {
     return (
-      this.member(this.size) +
-      ((channel * this.size + from) * this.size + to) * (Ring.HeadBytes + Ring.Depth * this.mailboxBytes)
+      this.member(this.local) +
+      ((channel * this.local + from) * this.local + to) * (Ring.HeadBytes + Ring.Depth * this.mailboxBytes)
     );
   }
 

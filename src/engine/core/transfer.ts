@@ -82,7 +82,7 @@ function bindSources(): boolean {
     const link = links + peer * Link.Size;
     const box = expect(op, link, peer, remaining);
     if (box === 0) return false;
-    const bytes = bytesOf(source === 0 && has(Flag.FromPartial));
+    const bytes = bytesOf(source < int(step, Do.Partials));
     if (isInline(bytes)) {
       place(source, (box + Box.Data) as f64);
       continue;
@@ -93,7 +93,7 @@ function bindSources(): boolean {
     if (location < 0) borrows = true;
   }
   readsInput = input >= 0;
-  describeSources(sources, flags & Flag.FromPartial, input, int(step, Do.Reduces));
+  describeSources(sources, int(step, Do.Partials), input, int(step, Do.Reduces));
   return true;
 }
 
@@ -161,7 +161,7 @@ function moveUnlessFailed(): boolean {
 function consumeAll(): void {
   for (let source = 0; source < sources; source++) {
     if (get(step + source, Do.Operands) < 0) continue;
-    const held = !delivered && !isInline(bytesOf(source === 0 && has(Flag.FromPartial)));
+    const held = !delivered && !isInline(bytesOf(source < int(step, Do.Partials)));
     consume(linkOf(source), held);
   }
 }

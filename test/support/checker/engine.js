@@ -8,7 +8,7 @@ import { LOCAL } from '../../../dist/plan/step.js';
 import { Ring } from '../../../dist/transports/layout.js';
 import { Memory, RUBBISH, symbols, Violation } from './memory.js';
 
-const FLAGS = 'FromPartial ToPartial OffersOutput OffersSlot Answers Overwritten Lends Measures'.split(' ');
+const FLAGS = 'ToPartial OffersOutput OffersSlot Answers Overwritten Lends Measures'.split(' ');
 const MODELLED = FLAGS.reduce((bits, name) => bits | Flag[name], 0);
 
 /** In a message, says that the data is in the receiver's output already. */
@@ -29,6 +29,7 @@ function stepsOf(code) {
       output: code[at + Do.Output],
       answerAt: code[at + Do.AnswerAt],
       reduces: code[at + Do.Reduces],
+      partials: code[at + Do.Partials],
       from: code.slice(at + Do.Operands, firstTarget),
       peers: code.slice(firstTarget, lands ? end - 1 : end),
       flags,
@@ -40,9 +41,9 @@ function stepsOf(code) {
 }
 
 /** What the kernel makes of its sources: the value for peers, and the one for the output. */
-function fold(sources, { flags, reduces }) {
+function fold(sources, { flags, reduces, partials }) {
   for (const [index, { partial, divisor }] of sources.entries()) {
-    if (partial !== (index === 0 && (flags & Flag.FromPartial) !== 0 && reduces > 0)) {
+    if (partial !== (index < partials && reduces > 0)) {
       throw new Violation(
         'form',
         `${partial ? 'an accumulator is read as elements' : 'elements are read as accumulators'}`,

@@ -40,8 +40,8 @@ export const FAULTS = {
     ],
   ],
   form: [
-    ['an accumulator is read as elements', RING, each(() => ({ fromPartial: false }))],
-    ['every hop rounds', RING, each(() => ({ fromPartial: false, toPartial: false }))],
+    ['an accumulator is read as elements', RING, each(() => ({ fromPartial: 0 }))],
+    ['every hop rounds', RING, each(() => ({ fromPartial: 0, toPartial: false }))],
   ],
   divisor: [['the last hop counts only its own sources', RING, reductions(({ from }) => ({ reduces: from.length }))]],
   pairing: [
