@@ -7,7 +7,7 @@ import { hostname } from 'node:os';
 import { describe, test } from 'node:test';
 import { createUniqueId, init, initAll } from 'tsccl';
 import { parseUniqueId } from '../dist/bootstrap/unique-id.js';
-import { socketPath } from '../dist/bootstrap/wire.js';
+import { socketPath } from '../dist/sockets/gate.js';
 import { assertFilled, assertPending, delay, descriptors, failure, PATIENCE, until } from './support/kit.js';
 import { each, localRanks, MODES, onRanks, owned, runScript, setEnv, startScript } from './support/ranks.js';
 

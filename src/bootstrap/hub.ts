@@ -1,9 +1,9 @@
-import { createServer, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
+import { type Gate, openLocalGate } from '../sockets/gate.js';
+import type { Wire } from '../sockets/wire.js';
 import type { Job } from './job.js';
-import { type Message, socketPath, Wire } from './wire.js';
+import type { Message } from './message.js';
 
-/** A connection that has not proved itself by then is dropped. */
-const HANDSHAKE_MS = 5000;
 /** The ranks that wait are told who is missing once an exchange has been still for this long. */
 const STILL_MS = 50;
 
@@ -12,9 +12,9 @@ type Hello = NonNullable<Message['hello']>;
 /** Where a job's ranks meet. It runs in rank 0, and answers each exchange once every rank has sent its part. */
 export class Hub {
   readonly #job: Job;
-  readonly #server = createServer((socket) => this.#serve(socket));
+  readonly #gate: Promise<Gate | undefined>;
   readonly #sockets = new Set<Socket>();
-  readonly #members = new Map<number, { wire: Wire; who: string }>();
+  readonly #members = new Map<number, { wire: Wire<Message>; who: string }>();
   readonly #parts = new Map<number, unknown>();
   readonly #still = setTimeout(() => this.#tellMissing(), STILL_MS).unref();
   #error: Message['error'];
@@ -22,8 +22,7 @@ export class Hub {
   constructor(job: Job) {
     this.#job = job;
     // If the name is taken, so is rank 0: this rank then joins that hub, which reports the two of them.
-    this.#server.on('error', () => {});
-    this.#server.listen({ path: socketPath(job.id.place), exclusive: true, backlog: 1024 });
+    this.#gate = openLocalGate<Message>(job.id.place, job.id, (wire) => this.#serve(wire)).catch(() => undefined);
   }
 
   /** Tells every rank of an error, unless they have had one. */
@@ -35,18 +34,15 @@ export class Hub {
 
   close(): void {
     clearTimeout(this.#still);
-    this.#server.close();
+    this.#gate.then((gate) => gate?.close());
     for (const socket of this.#sockets) socket.destroySoon();
   }
 
-  async #serve(socket: Socket): Promise<void> {
+  async #serve(wire: Wire<Message>): Promise<void> {
+    const { socket } = wire;
     this.#sockets.add(socket);
-    const wire = new Wire(socket);
-    const patience = setTimeout(() => socket.destroy(), HANDSHAKE_MS).unref();
     let hello: Hello | undefined;
     try {
-      if (!(await wire.authenticate(this.#job.id.secret, 'hub'))) return;
-      clearTimeout(patience);
       hello = (await wire.receive()).hello as Hello;
       this.#admit(wire, hello);
       for (;;) {
@@ -58,13 +54,12 @@ export class Hub {
       if (hello)
         this.fail({ code: 'RemoteError', message: `Rank ${hello.rank} (${hello.who}) has gone`, ranks: [hello.rank] });
     } finally {
-      clearTimeout(patience);
       this.#sockets.delete(socket);
       socket.destroySoon();
     }
   }
 
-  #admit(wire: Wire, { rank, size, who }: Hello): void {
+  #admit(wire: Wire<Message>, { rank, size, who }: Hello): void {
     const rival = this.#members.get(rank);
     if (size !== this.#job.size) {
       const message = `Rank ${rank} (${who}) says that the job has ${size} ranks, but rank 0 says ${this.#job.size}`;
@@ -76,7 +71,7 @@ export class Hub {
     if (this.#error) return wire.send({ error: this.#error });
     this.#members.set(rank, { wire, who });
     // Freeing the name now lets the same ranks meet there again.
-    if (this.#members.size === size) this.#server.close();
+    if (this.#members.size === size) this.#gate.then((gate) => gate?.close());
   }
 
   #contribute(rank: number, part: unknown): void {

@@ -54,7 +54,7 @@ export async function join(job: Job, settings: Settings, limits: Limits, ready?:
     commons: randomInt(2 ** 48 - 1),
     box: `tsccl-${randomUUID()}`,
   };
-  const rendezvous = await Rendezvous.join(job, limits, ready);
+  const rendezvous = await Rendezvous.join(job, limits, ready, settings);
   const loose = new Set<number>();
   const neighbours: Neighbour[] = [];
   let box: DescriptorBox | undefined;

@@ -1,11 +1,14 @@
-import { connect } from 'node:net';
 import { hostname } from 'node:os';
 import { setTimeout as delay } from 'node:timers/promises';
+import { type MeetingSettings, readMeetingSettings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { formatRanks } from '../errors/ranks.js';
+import { chooseAddresses } from '../sockets/interfaces.js';
+import { type ReachError, reachLocal } from '../sockets/reach.js';
+import type { Wire } from '../sockets/wire.js';
 import { Hub } from './hub.js';
 import type { Job } from './job.js';
-import { socketPath, Wire } from './wire.js';
+import type { Message } from './message.js';
 
 /** What bounds a wait for the other ranks. */
 export interface Limits {
@@ -24,21 +27,39 @@ const MAX_RETRY_MS = 50;
 /** A rank's connection to the others for exchanging a little JSON. Only those who know the job's secret get one. */
 export class Rendezvous {
   readonly #job: Job;
+  readonly #settings: MeetingSettings;
+  readonly #closing = new AbortController();
   #hub: Hub | undefined;
-  #wire: Wire | undefined;
+  #wire: Wire<Message> | undefined;
   #missing: number[] | undefined;
   #closed = false;
 
-  private constructor(job: Job) {
+  private constructor(job: Job, settings: MeetingSettings) {
     this.#job = job;
+    this.#settings = settings;
+  }
+
+  /** The job's secret, the same on every rank. */
+  get secret(): string {
+    return this.#job.id.secret;
+  }
+
+  /** Where other machines can reach this rank, best first. Valid after the first exchange. */
+  addresses(): string[] {
+    return chooseAddresses(this.#settings.network);
   }
 
   /**
    * Reaches rank 0, which may come later. The other ranks are known to be there after the first exchange.
    * @param ready What must come first, such as this thread's earlier meetings in the same place.
    */
-  static async join(job: Job, limits: Limits, ready?: Promise<unknown>): Promise<Rendezvous> {
-    const rendezvous = new Rendezvous(job);
+  static async join(
+    job: Job,
+    limits: Limits,
+    ready?: Promise<unknown>,
+    settings = readMeetingSettings(),
+  ): Promise<Rendezvous> {
+    const rendezvous = new Rendezvous(job, settings);
     await rendezvous.#within(limits, rendezvous.#connect(ready));
     return rendezvous;
   }
@@ -52,6 +73,7 @@ export class Rendezvous {
   close(error?: CollectiveError): void {
     if (this.#closed) return;
     this.#closed = true;
+    this.#closing.abort();
     if (error) {
       const report = { code: error.code, message: error.message, ranks: error.ranks };
       if (report.ranks.length === 0) {
@@ -71,20 +93,20 @@ export class Rendezvous {
     if (rank === 0 && !this.#closed) this.#hub = new Hub(this.#job);
     this.#missing = [0];
     for (let pause = 1; !this.#closed; pause = Math.min(pause * 1.1, MAX_RETRY_MS)) {
-      const wire = new Wire(connect(socketPath(id.place)));
-      this.#wire = wire;
-      const proven = await wire.authenticate(id.secret, 'rank').catch(() => undefined);
-      if (proven) return wire.send({ hello: { rank, size, who: `pid ${process.pid} on ${hostname()}` } });
-      wire.socket.destroy();
-      if (proven === false) {
-        throw new CollectiveError('InvalidUsage', 'Rank 0 has another secret; give every rank the same id');
+      try {
+        this.#wire = await reachLocal(id.place, id.secret, this.#closing.signal);
+        return this.#wire.send({ hello: { rank, size, who: `pid ${process.pid} on ${hostname()}` } });
+      } catch (error) {
+        if ((error as ReachError).denied) {
+          throw new CollectiveError('InvalidUsage', 'Rank 0 has another secret; give every rank the same id');
+        }
       }
       await delay(pause);
     }
   }
 
   async #exchange<T>(value: T): Promise<T[]> {
-    const wire = this.#wire as Wire;
+    const wire = this.#wire as Wire<Message>;
     this.#missing = undefined;
     wire.send({ part: [value] });
     for (;;) {

@@ -3,18 +3,25 @@ import { hostname } from 'node:os';
 import { Logger, Subsystem } from '../log/logger.js';
 import { agreedSettings } from './agreement.js';
 import { readConfFiles } from './conf-files.js';
+import type { NetworkSettings } from './network.js';
 import { parseConfig, type ResolvedConfig } from './options.js';
 import type { AlgorithmName, ProtocolName, TunedCollective } from './selection.js';
-import type { Values } from './table.js';
+import { SETTING_LIST, type Values } from './table.js';
 import { ignoredVariables, readValues } from './values.js';
 
 export { checkAgreement } from './agreement.js';
+export type { NetworkSettings } from './network.js';
 export type { Config, ResolvedConfig } from './options.js';
 export type { AlgorithmName, ProtocolName, TunedCollective } from './selection.js';
 export { MAX_CHANNELS } from './table.js';
 
+/** What decides how ranks find each other. */
+export interface MeetingSettings extends Pick<Values, 'commId' | 'secret' | 'launcher'> {
+  readonly network: NetworkSettings;
+}
+
 /** Everything that config, environment and conf files decide for one communicator. */
-export interface Settings {
+export interface Settings extends MeetingSettings {
   /** What `comm.config` shows. Frozen. */
   readonly config: ResolvedConfig;
   /** What callers set, for a child's config to merge over. */
@@ -79,6 +86,19 @@ function resolvedConfig(values: Values): ResolvedConfig {
   });
 }
 
+const MEETING_KEYS: (keyof Values)[] = ['interfaces', 'family', 'ports', 'commId', 'secret', 'launcher'];
+
+function meetingSettings({ interfaces, family, ports, commId, secret, launcher }: Values): MeetingSettings {
+  return { network: { interfaces, family, ports }, commId, secret, launcher };
+}
+
+/** Reads those settings alone, and logs nothing. */
+export function readMeetingSettings(): MeetingSettings {
+  const { definitions } = readConfFiles(process.env.NCCL_CONF_FILE);
+  const list = SETTING_LIST.filter(([key]) => MEETING_KEYS.includes(key));
+  return meetingSettings(readValues({}, definitions, list).values);
+}
+
 /**
  * Reads the settings of a new communicator, and logs where they came from.
  * @param config The caller's {@link Config}, unchecked.
@@ -102,6 +122,7 @@ export function resolveSettings(config: unknown, parent?: Settings): Settings {
   }
 
   return {
+    ...meetingSettings(values),
     config: resolvedConfig(values),
     given,
     log,

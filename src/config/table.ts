@@ -1,5 +1,6 @@
 import { LEVELS, type Level, Subsystem } from '../log/logger.js';
 import { flag, type Grammar, integer, listOf, oneOf, strictFlag, text } from './grammar.js';
+import { hostAndPort, interfaceFilter, LAUNCHERS, portRange, secretText } from './network.js';
 import { ALGORITHMS, PROTOCOLS, selectionOf, unrestricted } from './selection.js';
 
 /** The most channels that a communicator can have. */
@@ -15,6 +16,8 @@ export interface Setting<T> {
   readonly option?: { readonly label: string; readonly grammar: Grammar<T, unknown> };
   /** A variable below this is logged and ignored. */
   readonly ignoreBelow?: number;
+  /** Keeps the value out of logs and errors. */
+  readonly hidden?: boolean;
   /** Moves a value to the nearest one that can be used; a change is logged. */
   limit?(value: NonNullable<T>): T;
 }
@@ -128,6 +131,14 @@ export const SETTINGS = {
   heartbeatTimeout: plain('TSCCL_HEARTBEAT_TIMEOUT', timeout, 30_000),
   runtimeConnect: plain('NCCL_RUNTIME_CONNECT', flag, true),
   localRegister: plain('NCCL_LOCAL_REGISTER', flag, true),
+
+  net: plain('NCCL_NET', oneOf(['Socket']), 'Socket'),
+  interfaces: plain('NCCL_SOCKET_IFNAME', interfaceFilter, undefined),
+  family: plain('NCCL_SOCKET_FAMILY', oneOf(['AF_INET', 'AF_INET6'] as const), undefined),
+  ports: plain('TSCCL_PORT_RANGE', portRange, undefined),
+  commId: plain('NCCL_COMM_ID', hostAndPort, undefined),
+  secret: { ...plain('TSCCL_SECRET', secretText, undefined), hidden: true },
+  launcher: plain('TSCCL_LAUNCHER', oneOf(LAUNCHERS), 'auto'),
 
   profiler: plain('RCCL_LATENCY_PROFILER', strictFlag, false),
   profilerRecordMax: plain('NCCL_COLLTRACE_RECORD_MAX', positive, 100),

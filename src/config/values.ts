@@ -35,16 +35,16 @@ function lookUp(names: readonly string[], files: Definitions): (Definition & { n
   return undefined;
 }
 
-function parseVariable(grammar: Grammar<unknown>, subject: string, text: string): unknown {
+function parseVariable(grammar: Grammar<unknown>, subject: string, text: string, hidden = false): unknown {
   return grammar.parse(text, (problem) => {
-    const message = `${subject} must be ${grammar.expected}${problem ? ` (${problem})` : ''}; got ${show(text)}`;
-    throw new CollectiveError('InvalidUsage', message);
+    const message = `${subject} must be ${grammar.expected}${problem ? ` (${problem})` : ''}`;
+    throw new CollectiveError('InvalidUsage', hidden ? message : `${message}; got ${show(text)}`);
   });
 }
 
 /** One setting's value; undefined if nobody set it. */
 function readSetting(key: string, setting: Setting<unknown>, given: unknown, files: Definitions, notes: string[]) {
-  const { option, variable, ignoreBelow, limit } = setting;
+  const { option, variable, ignoreBelow, hidden, limit } = setting;
   let value = given;
   let source = key;
   if (given !== undefined) notes.push(`Comm config ${option?.label} set to ${render(given)}`);
@@ -52,8 +52,9 @@ function readSetting(key: string, setting: Setting<unknown>, given: unknown, fil
   const found = variable && lookUp(variable.names, files);
   if (found) {
     const { name, text, place } = found;
-    const parsed = parseVariable(variable.grammar, name + at(place), text);
-    notes.push(`${name} set by environment to ${typeof parsed === 'number' ? parsed : text}.${at(place)}`);
+    const parsed = parseVariable(variable.grammar, name + at(place), text, hidden);
+    const to = hidden ? '' : ` to ${typeof parsed === 'number' ? parsed : text}`;
+    notes.push(`${name} set by environment${to}.${at(place)}`);
     if (ignoreBelow !== undefined && Number(parsed) < ignoreBelow) {
       notes.push(`${name} ${parsed} is too low, leaving it set at ${given ?? setting.default}`);
     } else {
@@ -69,11 +70,11 @@ function readSetting(key: string, setting: Setting<unknown>, given: unknown, fil
 }
 
 /** Gives every setting its value: from the environment, else a conf file, else the caller, else its default. */
-export function readValues(given: Partial<Values>, files: Definitions): Reading {
+export function readValues(given: Partial<Values>, files: Definitions, list = SETTING_LIST): Reading {
   const values: Record<string, unknown> = {};
   const explicit = new Set<keyof Values>();
   const notes: string[] = [];
-  for (const [key, setting] of SETTING_LIST) {
+  for (const [key, setting] of list) {
     const value = readSetting(key, setting, given[key], files, notes);
     if (value !== undefined) explicit.add(key);
     values[key] = value ?? setting.default;
