@@ -8,9 +8,12 @@ export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.u
 
 export const fixture = (name) => fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
 
-/** Starts Node with `args`, to be killed at the end of test `t` at the latest, and collects its output. */
-export function startNode(t, args, env = {}) {
-  const child = spawn(process.execPath, args, { env: { ...process.env, NODE_TEST_CONTEXT: undefined, ...env } });
+/** Starts Node with `args`, as {@link start} does. */
+export const startNode = (t, args, env) => start(t, [process.execPath, ...args], env);
+
+/** Starts a command, to be killed at the end of test `t` at the latest, and collects its output. */
+export function start(t, [command, ...args], env = {}) {
+  const child = spawn(command, args, { env: { ...process.env, NODE_TEST_CONTEXT: undefined, ...env } });
   t.after(() => child.kill('SIGKILL'));
   const output = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr']) {
