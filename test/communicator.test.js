@@ -82,8 +82,9 @@ describe('a communicator', { concurrency: 2 }, () => {
         await assert.rejects(comm.allReduce(1), /No algorithm\/protocol available for allReduce/);
       assert.deepEqual(await Promise.all(comms.map((comm) => comm.broadcast(comm.rank + 5))), [5, 5]);
     });
-    t.setEnv({ NCCL_P2P_DISABLE: '1', NCCL_SHM_DISABLE: '1' });
-    await assert.rejects(initAll(2), { code: 'SystemError', message: /No transport joins ranks 0 and 1/ });
+    await withRanks(t, 2, { NCCL_P2P_DISABLE: '1', NCCL_SHM_DISABLE: '1' }, async ([comm]) => {
+      assert.deepEqual([comm.peers[1].transport, comm.nodeCount], ['NET', 2]);
+    });
   });
 
   test('falls back for the pairs in which a rank refuses P2P', { ranks: 3, env: { NCCL_DEBUG: 'INFO' } }, async (t) => {

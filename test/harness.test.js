@@ -63,7 +63,7 @@ describe('tests that must not pass', { concurrency: true, timeout: 120_000 }, ()
         skipIf: /^skipped: not today \(on rank 1\)$/,
         requires:
           /^skipped: REQUIREMENT NOT MET: Need at least 2 node\(s\), detected 1 nodes; .*Need at least 1 device/,
-        network: /^skipped: There is no NET transport yet/,
+        'shared memory': /^skipped: SHM needs all the ranks on one node/,
         'counts (1 rank)': ranks ? /^skipped: Written for 1 rank\(s\); the launcher started 3$/ : /^passed/,
         'counts (3 ranks)': /^passed/,
         'leaves nothing': /^passed/,

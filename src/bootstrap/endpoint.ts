@@ -1,48 +1,65 @@
 import { attach } from '../engine/driver.js';
 import { CollectiveError } from '../errors/collective-error.js';
+import type { Network } from '../network/network.js';
 import { close } from '../os/libc.js';
 import type { Neighbour } from '../transports/neighbour.js';
 import { type Commons, MAX_REGIONS } from '../transports/region.js';
+import { crowdingOf, type Place } from './place.js';
 
-/** Where a rank runs. */
-export interface Place {
-  readonly host: string;
-  readonly pid: number;
-  /** Equal for ranks on one node. */
-  readonly hostId: string;
-  readonly cores: readonly number[];
-}
-
-/** A job's file, closed by the last of the endpoints in this thread that use it. */
+/** A node's file, closed by the last of the endpoints in this thread that use it. */
 export interface SharedCommons extends Commons {
   users: number;
 }
 
-/** What one `init` owns, shared by every communicator derived from it. Its ranks are those of that first one. */
-export class Endpoint {
+/** What a rank has once it has joined. */
+export interface Belongings {
+  /** Random, and the same on every rank. */
+  readonly id: number;
   readonly rank: number;
   readonly places: readonly Place[];
-  readonly neighbours: readonly Neighbour[];
+  readonly nodes: readonly (readonly number[])[];
+  /** For the ranks of this node, with one hold on each. */
+  readonly neighbours: readonly (Neighbour | undefined)[];
   readonly commons: SharedCommons;
-  /** The job's threads for each core that any of them may use; the same on every rank. */
+  /** Present if there are several nodes. */
+  readonly network?: Network;
+  /** GB/s of the slowest interface that says. */
+  readonly linkSpeed?: number;
+}
+
+/** What one `init` owns, shared by every communicator derived from it. Its ranks are those of that first one. */
+export class Endpoint {
+  readonly id: number;
+  readonly rank: number;
+  readonly places: readonly Place[];
+  /** The number of each rank's node. */
+  readonly nodeOf: number[] = [];
+  readonly neighbours: Belongings['neighbours'];
+  readonly commons: SharedCommons;
+  readonly network: Network | undefined;
+  /** These two are the same on every rank: see the tuner's `Conditions`. */
   readonly threadsPerCore: number;
+  readonly linkSpeed: number | undefined;
   readonly #detach: () => void;
   #regions = 0;
   #users = 0;
 
-  /** Takes over one hold on each neighbour. */
-  constructor(rank: number, places: readonly Place[], neighbours: readonly Neighbour[], commons: SharedCommons) {
+  constructor({ id, rank, places, nodes, neighbours, commons, network, linkSpeed }: Belongings) {
+    this.id = id;
     this.rank = rank;
     this.places = places;
+    for (const [node, ranks] of nodes.entries()) for (const member of ranks) this.nodeOf[member] = node;
     this.neighbours = neighbours;
     this.commons = commons;
     commons.users++;
-    const cores = new Set(places.flatMap((place) => place.cores));
-    this.threadsPerCore = new Set(neighbours).size / cores.size;
-    this.#detach = attach(this.threadsPerCore > 1);
+    this.network = network;
+    const crowding = crowdingOf(places);
+    this.threadsPerCore = Math.max(...crowding.values());
+    this.linkSpeed = crowding.size === 1 ? Infinity : linkSpeed;
+    this.#detach = attach((crowding.get(places[rank].machine) as number) > 1);
   }
 
-  /** A region of the job's file that nobody has used or will propose. Region 0 is the first communicator's. */
+  /** A region of every node's file that nobody has used or will propose. Region 0 is the first communicator's. */
   proposeRegion(): number {
     const index = ++this.#regions * this.places.length + this.rank;
     if (index < MAX_REGIONS) return index;
@@ -57,9 +74,13 @@ export class Endpoint {
   }
 
   release(): void {
-    if (--this.#users > 0) return;
+    if (--this.#users === 0) this.close();
+  }
+
+  close(): void {
     this.#detach();
-    for (const neighbour of this.neighbours) neighbour.release();
+    this.network?.close();
+    for (const neighbour of this.neighbours) neighbour?.release();
     if (--this.commons.users === 0) close(this.commons.fd);
   }
 }

@@ -6,19 +6,26 @@ import { Outcome } from '../engine/fixed.js';
 import { isActive } from '../engine/scheduler.js';
 import { dispute, disputedTurn, strayMessage } from '../health/mismatch.js';
 import { departure, hasDied, isGone, notEntered, notFinished, ranksOf } from '../health/presence.js';
+import { findBreach } from '../health/reach.js';
 import { published, type Verdict } from '../health/verdict.js';
 import { views } from '../memory/window.js';
 import { Fault, Op } from '../plan/layout.js';
+import { mayStillDeliver } from '../transports/net.js';
 import { absentees, peersOf } from './absentees.js';
 import { type Context, openContexts } from './context.js';
 import { fail, giveUp } from './failure.js';
 import type { Operation } from './operation.js';
+import { Role } from './planner.js';
 import { auditor, withEngine } from './queue.js';
 
 const { f64 } = views;
 
 /** A disagreement waits this long for late ranks, so that the report can say which call is the odd one. */
 const DISPUTE_GRACE_MS = 250;
+/** A collective that has waited this long has the ranks on other nodes report their calls, which takes about as long. */
+const SURVEY_MS = 150;
+/** A socket that has ended is blamed only once there has been time to hear why. */
+const BREACH_GRACE_MS = 2000;
 
 /** Whether an operation has its turn and cannot move. The caller must hold the engine. */
 export function isStuck(operation: Operation): boolean {
@@ -28,6 +35,11 @@ export function isStuck(operation: Operation): boolean {
 function faultOf({ context, record, description, call }: Operation): Verdict {
   const count = f64[record + Op.FaultCount];
   if (f64[record + Op.Fault] === Fault.Mismatch) return strayMessage(context.fabric, record);
+  if (f64[record + Op.Fault] === Fault.Garbled) {
+    const peer = f64[record + Op.FaultPeer];
+    const message = `What rank ${context.rank} got from rank ${peer} in operation ${description} is damaged. Check the network between the two`;
+    return { code: 'RemoteError', message, ranks: [peer] };
+  }
   if (f64[record + Op.Fault] === Fault.Overflow && call.output) {
     const message = `\`out\` has ${call.output.length} elements, but ${count} arrive in operation ${description}`;
     return { code: 'InvalidArgument', message, ranks: [] };
@@ -35,9 +47,25 @@ function faultOf({ context, record, description, call }: Operation): Verdict {
   return { code: 'SystemError', message: `There is not enough memory for operation ${description}`, ranks: [] };
 }
 
+/** Large jobs wait longer, since every rank hears every answer. */
+function survey(context: Context, operation: Operation, now: number, urgent: boolean): void {
+  const due = Math.min(SURVEY_MS + context.size / 4, operation.timeout - SURVEY_MS);
+  if (!context.fabric.remote || context.survey?.turn === operation.turn) return;
+  if (!urgent && now - operation.startedAt < due) return;
+  context.survey = { turn: operation.turn, since: now };
+  context.fabric.remote.survey(operation.turn);
+}
+
+function knowsWhoIsLate(context: Context, now: number): boolean {
+  const collective = [...context.pending].find(({ turn }) => turn > 0);
+  if (!context.fabric.remote || !collective) return true;
+  survey(context, collective, now, true);
+  return now - (context.survey?.since ?? now) >= SURVEY_MS;
+}
+
 function checkDeadline(operation: Operation, now: number): void {
   const waited = now - operation.startedAt;
-  if (waited >= operation.timeout) {
+  if (waited >= operation.timeout && knowsWhoIsLate(operation.context, now)) {
     const { ranks, text } = absentees(operation);
     const message = `Timed out after ${operation.timeout} ms: ${text}. See what holds it up, or raise \`timeout\``;
     giveUp(operation, { code: 'Timeout', message, ranks });
@@ -51,8 +79,12 @@ function checkDeadline(operation: Operation, now: number): void {
 /** A receive from any rank outlasts those that close while others remain, but not one that dies. */
 function lostPeers(operation: Operation, gone: ReadonlySet<number>): number[] {
   const peers = peersOf(operation);
-  const lost = peers.filter((peer) => gone.has(peer));
-  return lost.length === peers.length ? lost : lost.filter((peer) => hasDied(operation.context.fabric, peer));
+  const { fabric } = operation.context;
+  // A goodbye can overtake the data that was sent before it.
+  const isComing = (peer: number) =>
+    operation.call.plan.role === Role.Receive && fabric.linksTo(peer).slice(-1).some(mayStillDeliver);
+  const lost = peers.filter((peer) => gone.has(peer) && (hasDied(fabric, peer) || !isComing(peer)));
+  return lost.length === peers.length ? lost : lost.filter((peer) => hasDied(fabric, peer));
 }
 
 /** A send or receive needs its peer only for what that peer has not already done. */
@@ -66,8 +98,15 @@ function checkPeers(operation: Operation, gone: ReadonlySet<number>): void {
   });
 }
 
+function checkSockets(context: Context, { description }: Operation, now: number): void {
+  const breach = findBreach(context.fabric, description);
+  context.brokenSince = breach ? Math.min(context.brokenSince, now) : Infinity;
+  if (breach && (breach.certain || now - context.brokenSince >= BREACH_GRACE_MS)) fail(context, breach.verdict);
+}
+
 function auditContext(context: Context, now: number, final: boolean): void {
   const { fabric, pending } = context;
+  fabric.remote?.catchUp();
   // Ranks that fail publish before they leave, so look in the opposite order.
   const gone = new Set(ranksOf(fabric).filter((rank) => isGone(fabric, rank)));
   const verdict = published(fabric);
@@ -75,7 +114,9 @@ function auditContext(context: Context, now: number, final: boolean): void {
 
   const operations = [...pending];
   const collective = operations.find(({ turn }) => turn > 0);
+  const faulty = operations.find(({ record }) => f64[record + Op.Fault] !== Fault.None);
   const disputed = disputedTurn(fabric, collective?.turn ?? context.turn);
+  if (collective) survey(context, collective, now, disputed !== undefined);
   if (disputed !== undefined) {
     context.disputedSince = Math.min(context.disputedSince, now);
     const late = notEntered(fabric, disputed).some((rank) => !gone.has(rank));
@@ -83,8 +124,8 @@ function auditContext(context: Context, now: number, final: boolean): void {
     return;
   }
 
-  const faulty = operations.find(({ record }) => f64[record + Op.Fault] !== Fault.None);
   if (faulty) {
+    if (faulty.turn > 0 && f64[faulty.record + Op.Fault] === Fault.Mismatch && !knowsWhoIsLate(context, now)) return;
     return withEngine(() => {
       // The peer logged its call before it sent, but perhaps only after we looked.
       if (disputedTurn(fabric, collective?.turn ?? context.turn) === undefined) fail(context, faultOf(faulty));
@@ -94,6 +135,7 @@ function auditContext(context: Context, now: number, final: boolean): void {
   const absent = collective ? notFinished(fabric, collective.turn).filter((rank) => gone.has(rank)) : [];
   if (collective && absent.length > 0) return fail(context, departure(fabric, absent, collective.description));
 
+  checkSockets(context, operations[0], now);
   for (const operation of operations) {
     if (!operation.settled && operation.turn === 0 && gone.size > 0) checkPeers(operation, gone);
     if (!operation.settled) checkDeadline(operation, now);

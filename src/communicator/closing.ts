@@ -8,6 +8,7 @@ import { dispute, disputedTurn } from '../health/mismatch.js';
 import { announceLeaving } from '../health/presence.js';
 import { publish, published, type Verdict } from '../health/verdict.js';
 import { Subsystem } from '../log/logger.js';
+import { outwaitNetwork } from '../network/channel.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { isStuck } from './audit.js';
 import { type Context, errorOf, openContexts } from './context.js';
@@ -28,6 +29,12 @@ function unnoticedMismatch(context: Context): Verdict | undefined {
   if (verdict) return verdict.code === 'Mismatch' ? verdict : undefined;
   const turn = disputedTurn(context.fabric, context.turn);
   return turn === undefined ? undefined : dispute(context.fabric, turn);
+}
+
+/** Ranks on other nodes see this one's calls, and it theirs, only by exchanging notices. */
+async function sayGoodbye({ fabric }: Context, crashed = false): Promise<void> {
+  announceLeaving(fabric, crashed);
+  await fabric.remote?.sayGoodbye();
 }
 
 function release(context: Context, how: string): void {
@@ -64,6 +71,7 @@ export async function destroy(context: Context): Promise<void> {
     await Promise.allSettled([...context.pending].map((operation) => operation.outcome()));
     clearInterval(timer);
   }
+  if (context.fabric.remote && openContexts.has(context) && !context.failure) await sayGoodbye(context);
   if (!openContexts.has(context)) return;
   const mismatch = unnoticedMismatch(context);
   if (mismatch) fail(context, mismatch);
@@ -79,11 +87,16 @@ export function abort(context: Context, reason: unknown): void {
   release(context, 'Abort');
 }
 
-/** What a rank has sent stays readable after it has gone, so there is nothing to wait for. */
+/** How long a rank that exits with an error waits for the network. */
+const CRASH_PATIENCE_MS = 1000;
+
+/** What a rank has sent in shared memory stays readable after it has gone. Only sockets need waiting for. */
 function leaveAll(status: number): void {
   take();
+  const patience = status === 0 ? Infinity : CRASH_PATIENCE_MS;
+  for (const context of openContexts) void sayGoodbye(context, status !== 0);
+  outwaitNetwork(patience);
   for (const context of openContexts) {
-    announceLeaving(context.fabric, status !== 0);
     const mismatch = context.pending.size === 0 ? unnoticedMismatch(context) : undefined;
     if (mismatch) {
       publish(context.fabric, mismatch);
@@ -93,6 +106,7 @@ function leaveAll(status: number): void {
     context.refusal ??= DESTROYED;
     context.release();
   }
+  outwaitNetwork(patience);
   if (!isMainThread) Neighbour.retireSelf();
 }
 

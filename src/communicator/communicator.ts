@@ -9,7 +9,7 @@ import { allocate } from '../memory/heap.js';
 import { namedType } from './arguments.js';
 import { startAuditing } from './audit.js';
 import { abort, destroy, leaveOnExit } from './closing.js';
-import { Context, errorOf, type Membership, openContexts } from './context.js';
+import { Context, errorOf, openContexts } from './context.js';
 import { fail, usersOf } from './failure.js';
 import { logInit, logTopology } from './log-lines.js';
 import { Operations } from './operations.js';
@@ -17,6 +17,7 @@ import { declaredTypes, forget, remember, Span } from './span.js';
 import { findChild, type SplitOptions } from './split.js';
 import { peersOf, topologyOf } from './topology.js';
 import type { ArrayOf, Peer, Topology, TypedArray } from './types.js';
+import type { Membership } from './weave.js';
 
 /** One rank's handle on a set of ranks. Get one from `init`, `initAll`, `launch` or `split`. */
 export class Communicator extends Operations implements AsyncDisposable {

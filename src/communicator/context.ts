@@ -6,27 +6,15 @@ import { Profiler } from '../health/profiler.js';
 import type { Verdict } from '../health/verdict.js';
 import { Subsystem } from '../log/logger.js';
 import { ANY } from '../plan/step.js';
-import { chooseTransports, Fabric } from '../transports/fabric.js';
-import { Geometry } from '../transports/geometry.js';
+import type { Fabric } from '../transports/fabric.js';
 import { Neighbour } from '../transports/neighbour.js';
-import { Region } from '../transports/region.js';
-import type { Offer } from '../transports/transport.js';
 import type { Operation, Ticket } from './operation.js';
 import { type Plan, Planner, Role } from './planner.js';
+import { type Membership, weave } from './weave.js';
 
 /** Operations that run in call order: a communicator's collectives, or its messages with one peer in one direction. */
 export interface Lane {
   last: Ticket | undefined;
-}
-
-/** Who a communicator's ranks are, and where they meet. */
-export interface Membership {
-  readonly endpoint: Endpoint;
-  /** Each rank's number in the endpoint. */
-  readonly members: readonly number[];
-  /** The transports that each rank allows. */
-  readonly offers: readonly Offer[];
-  readonly region: number;
 }
 
 /** Every communicator of this thread that still holds resources. */
@@ -48,7 +36,9 @@ export class Context {
   readonly fabric: Fabric;
   readonly planner: Planner;
   readonly profiler: Profiler | undefined;
-  /** Every rank lives in this thread, so waiting cannot bring a call that has not been made. */
+  /** Every rank lives in this thread, so waiting cannot bring a call that has not been made; */
+  readonly allInThread: boolean;
+  /** nor, since no socket joins them, anything else. */
   readonly inThread: boolean;
   /** The operations that have started and not settled, in call order. */
   readonly pending = new Set<Operation>();
@@ -60,44 +50,34 @@ export class Context {
   /** Why calls are turned away: a failure, or that the communicator is closing. */
   refusal: Verdict | undefined = undefined;
   failure: Verdict | undefined = undefined;
-  /** When a disagreement was first seen. */
+  /** When a disagreement, and a socket that had broken, were first seen. */
   disputedSince = Infinity;
+  brokenSince = Infinity;
+  /** The last turn for which the ranks on other nodes were asked for their calls, and when. */
+  survey: { readonly turn: number; readonly since: number } | undefined = undefined;
 
-  constructor({ endpoint, members, offers, region }: Membership, settings: Settings) {
+  constructor(membership: Membership, settings: Settings) {
+    const { endpoint, members, regions } = membership;
     this.rank = members.indexOf(endpoint.rank);
     this.size = members.length;
     this.settings = settings;
     this.endpoint = endpoint;
     this.members = members;
-    this.hash = String(BigInt.asUintN(64, (BigInt(endpoint.commons.id) + BigInt(region)) * 0x9e3779b97f4a7c15n));
+    this.hash = String(BigInt.asUintN(64, (BigInt(endpoint.id) + BigInt(regions[0])) * 0x9e3779b97f4a7c15n));
     this.watched = settings.log.enabled(Subsystem.COLL | Subsystem.TUNING) || settings.profiler !== undefined;
-    const neighbours = members.map((member) => endpoint.neighbours[member]);
-    this.inThread = neighbours.every((neighbour) => neighbour === Neighbour.self);
 
     endpoint.retain();
-    let entered: Region | undefined;
     try {
-      const transports = chooseTransports(this.rank, offers);
-      const geometry = new Geometry(
-        this.size,
-        settings.channels,
-        settings.bufferBytes,
-        settings.profiler !== undefined,
-      );
-      entered = Region.enter(endpoint.commons, region, geometry);
-      const hosts = members.map((member) => endpoint.places[member].hostId);
-      const nodes = [...new Set(hosts)].map((host) => [...hosts.keys()].filter((rank) => hosts[rank] === host));
-      this.fabric = new Fabric(entered, this.rank, nodes, neighbours, transports, settings.log);
+      this.fabric = weave(membership, settings);
     } catch (error) {
-      entered?.leave(endpoint.commons);
       endpoint.release();
       throw error;
     }
-    this.planner = new Planner(this.fabric, settings, {
-      threads: new Set(neighbours).size,
-      threadsPerCore: endpoint.threadsPerCore,
-      linkSpeed: Infinity,
-    });
+    const threads = new Set(members.map((member) => endpoint.places[member].thread));
+    this.allInThread = threads.size === 1 && threads.has(Neighbour.self.id);
+    this.inThread = this.allInThread && !this.fabric.remote;
+    const { threadsPerCore, linkSpeed } = endpoint;
+    this.planner = new Planner(this.fabric, settings, { threads: threads.size, threadsPerCore, linkSpeed });
     this.profiler = settings.profiler && new Profiler(this.fabric, settings.log, settings.profiler, this.hash);
     openContexts.add(this);
   }
@@ -122,6 +102,7 @@ export class Context {
     if (!openContexts.delete(this)) return;
     announceLeaving(this.fabric);
     this.profiler?.close();
+    this.fabric.remote?.leave(this.failure ? 0 : this.settings.config.timeout);
     this.fabric.free();
     this.fabric.region.leave(this.endpoint.commons);
     this.endpoint.release();

@@ -1,9 +1,11 @@
 import { checkJob, checkSize, findJob, type Job } from '../bootstrap/job.js';
 import { type Joined, join, joinInThread } from '../bootstrap/join.js';
+import { createUniqueId } from '../bootstrap/unique-id.js';
 import { type Config, resolveSettings, type Settings } from '../config/settings.js';
 import { loadAheadInWorker, startProgressThread } from '../engine/driver.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
+import { mayShareMemory } from '../transports/transport.js';
 import { checkSignal } from './arguments.js';
 import { Communicator } from './communicator.js';
 
@@ -20,7 +22,8 @@ export interface InitOptions extends Config {
 const MAX_RANKS_IN_THREAD = 128;
 
 function first(origin: string, { endpoint, terms }: Joined, settings: Settings): Communicator {
-  return new Communicator(origin, { endpoint, members: [...terms.keys()], offers: terms, region: 0 }, settings);
+  const membership = { endpoint, members: [...terms.keys()], offers: terms, regions: terms.map(() => 0) };
+  return new Communicator(origin, membership, settings);
 }
 
 /** The ranks of a launcher's job always meet in one place, so this thread's calls take turns there. */
@@ -67,6 +70,12 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
   return joining;
 }
 
+async function joinOverSockets(size: number, settings: Settings): Promise<Joined[]> {
+  const id = createUniqueId();
+  const limits = { timeout: settings.initTimeout };
+  return Promise.all(Array.from({ length: size }, (_, rank) => join(checkJob(id, rank, size), settings, limits)));
+}
+
 /**
  * Makes every rank of a new job in this thread.
  * @example
@@ -77,7 +86,10 @@ export async function initAll(size: number, config?: Config): Promise<Communicat
   checkSize(size, 'size', MAX_RANKS_IN_THREAD);
   const settings = resolveSettings(config);
   await loadAheadInWorker();
-  const joined = joinInThread(size, settings);
+  const joined =
+    size === 1 || mayShareMemory(settings, settings)
+      ? joinInThread(size, settings)
+      : await joinOverSockets(size, settings);
   const communicators: Communicator[] = [];
   // Holding every endpoint meanwhile frees them all if one communicator cannot be made.
   for (const { endpoint } of joined) endpoint.retain();

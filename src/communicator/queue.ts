@@ -14,6 +14,8 @@ export const HOLD_MS = 1;
 const AWAITED_PATIENCE_MS = 0.3;
 /** How often operations that are waiting get looked at. */
 const AUDIT_MS = 20;
+/** Sockets between this thread's own ranks have nothing more to bring once they have been still for this long. */
+const SOCKETS_STILL_MS = 3000;
 
 /** By record. */
 export const queued = new Map<number, Operation>();
@@ -145,8 +147,8 @@ export function withEngine<T>(action: () => T): T {
 
 /** Whether an operation among this thread's own ranks is behind one that needs ranks elsewhere. */
 function waitsOnOutsiders(): boolean {
-  const isOutside = ({ operation }: Ticket) => operation?.context.inThread === false;
-  return [...queued.values()].some(({ context, after }) => context.inThread && after.some(isOutside));
+  const isOutside = ({ operation }: Ticket) => operation?.context.allInThread === false;
+  return [...queued.values()].some(({ context, after }) => context.allInThread && after.some(isOutside));
 }
 
 /** Nothing can move and nobody else can help, unless an audit clears the way. */
@@ -159,6 +161,7 @@ function breakStall(operation: Operation): void {
 export function waitFor(operation: Operation): void {
   withEngine(() => {
     let patience = PATIENCE;
+    let movedAt = performance.now();
     let auditAt = performance.now() + AUDIT_MS;
     while (!operation.settled) {
       tidy();
@@ -167,11 +170,13 @@ export function waitFor(operation: Operation): void {
       if (!moved) {
         askForRing();
         moved = sweep() !== Outcome.Waiting;
-        if (!moved && alone && !waitsOnOutsiders()) breakStall(operation);
+        const still = alone || (operation.context.allInThread && performance.now() - movedAt > SOCKETS_STILL_MS);
+        if (!moved && still && !waitsOnOutsiders()) breakStall(operation);
         else if (!moved) moved = sleep(AUDIT_MS);
         stopRinging();
       }
       patience = moved ? PATIENCE : 0;
+      if (moved) movedAt = performance.now();
       retireFinished();
       if (!operation.settled && performance.now() >= auditAt) {
         auditor.audit(false);

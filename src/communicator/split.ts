@@ -4,10 +4,11 @@ import { invalid } from '../errors/invalid.js';
 import { Kind } from '../plan/fingerprint.js';
 import { checkOptions } from './arguments.js';
 import { gathering } from './blocks.js';
-import type { Context, Membership } from './context.js';
+import type { Context } from './context.js';
 import { callAsync } from './dispatch.js';
 import { Role } from './planner.js';
 import type { CallOptions } from './types.js';
+import type { Membership } from './weave.js';
 
 export interface SplitOptions extends Pick<CallOptions, 'timeout' | 'signal'> {
   /** Ranks that give the same whole number form a child. `null` takes part, but joins none. */
@@ -63,5 +64,6 @@ export async function findChild(parent: Context, options: SplitOptions): Promise
   }
   const offers = own.map(([, , , p2p, shm]) => ({ p2p, shm }));
   const members = parentRanks.map((rank) => parent.members[rank]);
-  return { membership: { endpoint: parent.endpoint, members, offers, region: own[0][2] }, settings, parentRanks };
+  const regions = own.map(([, , region]) => region);
+  return { membership: { endpoint: parent.endpoint, members, offers, regions }, settings, parentRanks };
 }

@@ -1,9 +1,9 @@
 // Reads the recent collectives that each rank notes in its block of the region.
 import { views } from '../memory/window.js';
 import { isRefused } from '../plan/fingerprint.js';
-import { Logged, Member } from '../transports/layout.js';
+import { Left, Logged, Member } from '../transports/layout.js';
 
-const { f64 } = views;
+const { i32, f64 } = views;
 
 export interface LoggedCall {
   readonly signature: number;
@@ -11,9 +11,13 @@ export interface LoggedCall {
   readonly count: number;
 }
 
+function entryOf(member: number, turn: number): number {
+  return (member + Member.Calls) / 8 + (turn % Logged.Calls) * Logged.Size;
+}
+
 /** What a rank called in a turn, unless it has not got there or is far beyond. */
 export function loggedCall(member: number, turn: number): LoggedCall | undefined {
-  const entry = (member + Member.Calls) / 8 + (turn % Logged.Calls) * Logged.Size;
+  const entry = entryOf(member, turn);
   if (f64[entry + Logged.Turn] < turn) return undefined;
   const [logged, signature, shape, count, check] = f64.slice(entry, entry + Logged.Size);
   const covers = logged === turn || (isRefused(signature) && logged - count < turn);
@@ -22,4 +26,30 @@ export function loggedCall(member: number, turn: number): LoggedCall | undefined
 
 export function lastFinished(member: number): number {
   return f64[(member + Member.Finished) >> 3];
+}
+
+/** What a block says, in a form that can go to another node. */
+export interface Standing {
+  readonly finished: number;
+  readonly left: Left;
+  /** The cells of some entries of the log. */
+  readonly calls: number[][];
+}
+
+/** A standing has so many calls up to the last, or up to the one that was asked about and all since. */
+const REPORTED_CALLS = 8;
+
+export function standingOf(member: number, asked = Infinity): Standing {
+  const finished = lastFinished(member);
+  const entries = Array.from({ length: Logged.Calls }, (_, turn) => entryOf(member, turn));
+  const calls = entries
+    .filter((entry) => f64[entry + Logged.Turn] > Math.max(0, Math.min(asked, finished) - REPORTED_CALLS))
+    .map((entry) => [...f64.subarray(entry, entry + Logged.Size)]);
+  return { finished, left: Atomics.load(i32, (member + Member.Left) / 4), calls };
+}
+
+export function copyStanding(member: number, { finished, left, calls }: Standing): void {
+  for (const call of calls) f64.set(call.slice(0, Logged.Size), entryOf(member, call[Logged.Turn]));
+  f64[(member + Member.Finished) / 8] = finished;
+  if (left !== Left.No) i32[(member + Member.Left) / 4] = left;
 }

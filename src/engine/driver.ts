@@ -1,8 +1,7 @@
 // The calling thread's side of sharing the engine with the progress thread.
-import { once } from 'node:events';
-import { isMainThread, MessageChannel, Worker } from 'node:worker_threads';
+import { isMainThread } from 'node:worker_threads';
 import { memory, views } from '../memory/window.js';
-import { Boot, forbidLoading } from '../os/loading.js';
+import { startHelperThread } from '../os/helper-thread.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { Fixed } from './fixed.js';
 import { Owner, Resting, swapOwner } from './ownership.js';
@@ -18,44 +17,20 @@ let started = false;
 let running = false;
 let loaded: Promise<unknown> | undefined;
 
-function outwaitLoading(): void {
-  const boot = i32.subarray(Fixed.Boot);
-  while (!forbidLoading(boot)) Atomics.wait(boot, 0, Boot.Loading);
-}
-
-/** Starts the progress thread, which takes some tens of ms to come up and never keeps the process alive. */
 export function startProgressThread(): void {
   if (started) return;
   started = true;
-  const { port1, port2 } = new MessageChannel();
-  const worker = new Worker(new URL('./progress-entry.js', import.meta.url), {
-    name: 'tsccl progress',
-    workerData: { tscclWindow: memory, tscclPort: port2 },
-    transferList: [port2],
-    // None of the application's loaders, preloads or streams.
-    execArgv: [],
-    env: {},
-    stdout: true,
-    stderr: true,
-    resourceLimits: { maxYoungGenerationSizeMb: 3 },
-  });
-  worker.on('error', (error) => {
+  const program = new URL('./progress-thread.js', import.meta.url);
+  // One that fails to load is reported to the operations that need it.
+  const thread = startHelperThread('tsccl progress', program, { tscclWindow: memory }, (error) => {
     started = false;
     Atomics.store(i32, Fixed.Owner, Owner.Caller);
     listener.crashed(error);
   });
-  worker.unref();
-  // One that fails to load is reported to the operations that need it.
-  loaded = once(worker, 'message').then(
-    () => {
-      running = true;
-    },
-    () => {},
-  );
-  // Listening to a worker keeps the process alive again, which only a worker that awaits it should.
-  if (isMainThread) worker.unref();
-  process.once('exit', outwaitLoading);
-  listenForReports(port1, () => listener.finished());
+  loaded = thread.loaded.then((success) => {
+    running = success;
+  });
+  listenForReports(thread.port, () => listener.finished());
 }
 
 /** A worker that is terminated runs no exit handler, so it has its progress thread load before it gets a rank. */

@@ -6,6 +6,7 @@ import { ring } from '../os/bell.js';
 import { currentCore, yieldCore } from '../os/cores.js';
 import { addressOf } from '../os/libc.js';
 import { memcpy } from '../os/pages.js';
+import { receive, send, sendParts } from '../os/socket.js';
 import { Fault, Op } from '../plan/layout.js';
 import { reachFar } from '../transports/neighbour.js';
 import { Outcome } from './fixed.js';
@@ -42,6 +43,9 @@ const host = {
   memcpy: (target: number, source: number, bytes: number) => memcpy(target, source, bytes),
   yieldCore: () => yieldCore(),
   currentCore: () => currentCore(),
+  send,
+  sendParts,
+  receive,
   ring,
   reachFar,
   allocateOutput,

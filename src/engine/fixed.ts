@@ -17,8 +17,8 @@ export const enum Fixed {
   /** The list of operations that wait for no other. */
   FirstActive,
   LastActive,
-  /** Whether the progress thread is loading: see os/loading.ts. */
-  Boot,
+  /** The number of sockets to poll. */
+  Watched,
   /** The record of this thread as a neighbour. */
   Self,
 }
@@ -30,16 +30,21 @@ export const enum Direct {
 
 /** The executor's working space. */
 export const enum Scratch {
+  /** The address of the iovecs of one send. */
+  Parts = 2048,
   /** The address of a kernel's table of operands. */
   Table = 4096,
-  /** Records with a cell for each operand of a step. */
-  Operands = 1024,
-  Twins = 2048,
-  Locations = 3072,
-  /** The address of the tiles through which data outside the window reaches the kernels, one for each operand. */
-  Tiles = 1 << 20,
+  /** The address of the tiles through which data outside the window reaches the kernels. */
+  Tiles = 2 << 20,
   TileBytes = 65536,
   Stride = TileBytes + 192,
+  /** Records with a cell for each operand of a step. They start at different places in a page, to share the cache. */
+  Operands = (1 << 17) + 64,
+  Twins = Operands + 8192 + 64,
+  Locations = Twins + 8192 + 64,
+  /** The address of the pollfds that a sleeping thread waits on: the bell, and then so many sockets. */
+  Polls = 3 << 19,
+  MaxWatched = 65535,
 }
 
 export const enum Outcome {

@@ -1,11 +1,11 @@
-// How either thread waits for peers: spin briefly, yield the core, and at last sleep on the bell.
+// How either thread waits for peers: spin briefly, yield the core, and at last sleep on the bell and the sockets.
 import { performance } from 'node:perf_hooks';
-import { views } from '../memory/window.js';
-import { awaitRing, silence } from '../os/bell.js';
+import { base, views } from '../memory/window.js';
+import { awaitReady, POLLIN, silence } from '../os/bell.js';
 import { yieldCore } from '../os/cores.js';
 import { Near } from '../transports/layout.js';
 import { noteCore } from './executor.js';
-import { Fixed, Outcome } from './fixed.js';
+import { Fixed, Outcome, Scratch } from './fixed.js';
 
 const { i32, f64 } = views;
 
@@ -39,9 +39,13 @@ function self(cell: Near): number {
   return f64[i32[Fixed.Self] + cell] | 0;
 }
 
-/** Asks peers to ring. Look for work once more before sleeping: a message sent just now did not ring. */
+/**
+ * Asks peers to ring. Look for work once more before sleeping: a message sent just now did not ring, and that look
+ * lists the sockets to wait for.
+ */
 export function askForRing(): void {
   silence(self(Near.Bell));
+  i32[Fixed.Watched] = 0;
   Atomics.store(i32, self(Near.Asleep) / 4, 1);
 }
 
@@ -49,7 +53,9 @@ export function stopRinging(): void {
   if (Atomics.load(i32, self(Near.Asleep) / 4) !== 0) Atomics.store(i32, self(Near.Asleep) / 4, 0);
 }
 
-/** Says whether the bell rang. The limit is short, because nothing can terminate a thread while it is in here. */
+/** Says whether the bell rang or a socket is ready. The limit is short, because nothing can terminate a thread while it is in here. */
 export function sleep(ms: number): boolean {
-  return awaitRing(self(Near.Bell), ms);
+  i32[Scratch.Polls / 4] = self(Near.Bell);
+  i32[Scratch.Polls / 4 + 1] = POLLIN;
+  return awaitReady(base + Scratch.Polls, 1 + i32[Fixed.Watched], ms);
 }

@@ -15,7 +15,7 @@ const ADVICE = 'Every rank must make the same collective calls in the same order
 
 /** The first recent turn, up to `last`, in which ranks have logged different calls. */
 export function disputedTurn(fabric: Fabric, last: number): number | undefined {
-  const members = ranksOf(fabric).map((rank) => fabric.region.member(rank));
+  const members = ranksOf(fabric).map((rank) => fabric.member(rank));
   for (let turn = Math.max(1, last - Logged.Calls + 1); turn <= last; turn++) {
     const [first, ...others] = members.flatMap((member) => loggedCall(member, turn) ?? []);
     if (others.some(({ signature, shape }) => signature !== first.signature || shape !== first.shape)) return turn;
@@ -25,7 +25,7 @@ export function disputedTurn(fabric: Fabric, last: number): number | undefined {
 
 /** Shows each rank's call in a disputed turn, the majority's first. */
 export function dispute(fabric: Fabric, turn: number): Verdict {
-  const calls = ranksOf(fabric).map((rank) => loggedCall(fabric.region.member(rank), turn));
+  const calls = ranksOf(fabric).map((rank) => loggedCall(fabric.member(rank), turn));
   const sides = groupRanks(calls.map((call) => call && `${call.signature}/${call.shape}`));
   const lines = groupRanks(calls.map((call) => call && describeCall(call.signature, call.shape, call.count))).map(
     ({ value, ranks }) => `  ${formatRanks(ranks)}: ${value}`,

@@ -4,12 +4,12 @@ import { timingOf } from '../engine/timings.js';
 import { type Logger, Subsystem } from '../log/logger.js';
 import { Kind, partsOf, titleOf } from '../plan/fingerprint.js';
 import type { Fabric } from '../transports/fabric.js';
-import { isGone, ranksOf } from './presence.js';
+import { isGone } from './presence.js';
 
 /** At the end, how long rank 0 gives the others to finish the collectives that it has finished. */
 const STRAGGLER_MS = 200;
 
-/** RCCL's latency profiler: rank 0 reports the quickest and the slowest rank's time in each collective. */
+/** RCCL's latency profiler: rank 0 reports the quickest and the slowest time on its node for each collective. */
 export class Profiler {
   readonly #fabric: Fabric;
   readonly #log: Logger;
@@ -42,7 +42,7 @@ export class Profiler {
   close(): void {
     this.#announce(Subsystem.DESTROY, 'Destroy START');
     if (this.#fabric.rank === 0) {
-      const last = lastFinished(this.#fabric.region.member(0));
+      const last = lastFinished(this.#fabric.member(0));
       const deadline = performance.now() + STRAGGLER_MS;
       const pause = new Int32Array(new SharedArrayBuffer(4));
       while (!this.#haveAllFinished(last) && performance.now() < deadline) Atomics.wait(pause, 0, 0, 0.1);
@@ -54,15 +54,17 @@ export class Profiler {
 
   #haveAllFinished(turn: number): boolean {
     const fabric = this.#fabric;
-    const hasFinished = (rank: number) => lastFinished(fabric.region.member(rank)) >= turn;
-    return hasFinished(0) && ranksOf(fabric).every((rank) => hasFinished(rank) || isGone(fabric, rank));
+    const hasFinished = (rank: number) => lastFinished(fabric.member(rank)) >= turn;
+    return hasFinished(0) && fabric.nodes[0].every((rank) => hasFinished(rank) || isGone(fabric, rank));
   }
 
   #readUpTo(last: number): void {
     const fabric = this.#fabric;
     let lost = 0;
     for (; this.#read < last; this.#read++) {
-      const timings = ranksOf(fabric).flatMap((rank) => timingOf(fabric.region.timings(rank), this.#read + 1) ?? []);
+      const timings = fabric.nodes[0].flatMap(
+        (rank) => timingOf(fabric.region.timings(fabric.seatOf(rank)), this.#read + 1) ?? [],
+      );
       if (timings.length === 0) {
         lost++;
         continue;

@@ -1,10 +1,11 @@
 // A communicator fails once, for all its ranks: the first to publish a verdict sets the failure word, which stops
-// every operation, and the others report what it found.
+// every operation, and the others report what it found. Other nodes get it as a notice.
 import type { ErrorCode } from '../errors/collective-error.js';
 import { memory, views } from '../memory/window.js';
 import type { Fabric } from '../transports/fabric.js';
 import { MEMBER_BYTES } from '../transports/geometry.js';
 import { Header, Member } from '../transports/layout.js';
+import type { SharedVerdict } from '../transports/remote.js';
 
 const { i32 } = views;
 
@@ -19,25 +20,39 @@ export interface Verdict {
 /** These mean the same on every rank. Any other is, to the peers, something that went wrong on a remote one. */
 const SHARED_CODES: readonly ErrorCode[] = ['Mismatch', 'Timeout', 'RemoteError'];
 
-/** Half of a rank's space for a verdict: the rest is for a list of every rank. */
+/** Half of a rank's space for a verdict: the rest is for the list of ranks. */
 const MAX_MESSAGE_BYTES = (MEMBER_BYTES - Member.Verdict) / 2;
+const MAX_NAMED_RANKS = 320;
 
-function spaceOf({ region }: Fabric, rank: number): Buffer {
-  return Buffer.from(memory.buffer, region.member(rank) + Member.Verdict, MEMBER_BYTES - Member.Verdict);
+function spaceOf(fabric: Fabric, rank: number): Buffer {
+  return Buffer.from(memory.buffer, fabric.member(rank) + Member.Verdict, MEMBER_BYTES - Member.Verdict);
+}
+
+function failureWord({ region }: Fabric): number {
+  return (region.control + Header.Failure) / 4;
+}
+
+/** Tells the ranks of this node, and says whether this is the first verdict that they have had. */
+export function publishHere(fabric: Fabric, { code, message, ranks }: SharedVerdict): boolean {
+  if (Atomics.load(i32, failureWord(fabric)) !== 0) return false;
+  const head = JSON.stringify({ code, ranks: ranks.slice(0, MAX_NAMED_RANKS) });
+  spaceOf(fabric, fabric.rank).write(`${head}\n${Buffer.from(message).subarray(0, MAX_MESSAGE_BYTES)}`);
+  const first = Atomics.compareExchange(i32, failureWord(fabric), 0, fabric.rank + 1) === 0;
+  for (const neighbour of fabric.neighbours) neighbour?.wake();
+  return first;
 }
 
 export function publish(fabric: Fabric, { code, message, ranks }: Verdict): void {
-  const { rank, region } = fabric;
-  const shared = SHARED_CODES.includes(code);
-  const head = JSON.stringify(shared ? { code, ranks } : { code: 'RemoteError', ranks: [rank] });
-  const text = Buffer.from(shared ? message : `Rank ${rank} failed: ${message}`).subarray(0, MAX_MESSAGE_BYTES);
-  spaceOf(fabric, rank).write(`${head}\n${text}`);
-  Atomics.compareExchange(i32, (region.control + Header.Failure) / 4, 0, rank + 1);
-  for (const neighbour of fabric.neighbours) neighbour.wake();
+  const { rank, remote } = fabric;
+  const shared: SharedVerdict = SHARED_CODES.includes(code)
+    ? { code, message, ranks }
+    : { code: 'RemoteError', message: `Rank ${rank} failed: ${message}`, ranks: [rank] };
+  if (publishHere(fabric, shared)) remote?.announce(published(fabric) as Verdict);
 }
 
 export function published(fabric: Fabric): Verdict | undefined {
-  const author = Atomics.load(i32, (fabric.region.control + Header.Failure) / 4) - 1;
+  fabric.remote?.catchUp();
+  const author = Atomics.load(i32, failureWord(fabric)) - 1;
   if (author < 0) return undefined;
   const space = spaceOf(fabric, author);
   const headEnd = space.indexOf('\n');

@@ -12,7 +12,7 @@ const WASM_PAGES = 65536;
 const WINDOW_BYTES = 2 ** 32;
 
 /** Below this the engine keeps its fixed words and scratch space. */
-const FIXED_BYTES = 36 * MiB;
+const FIXED_BYTES = 40 * MiB;
 const CONTROL_END = 768 * MiB;
 
 export const memory: WebAssembly.Memory =
@@ -54,6 +54,11 @@ export function mapControl(fd: number, offset: number | bigint, bytes: number): 
 /** Maps data inside the window if there is room, and otherwise outside. */
 export function mapBulk(fd: number, offset: number | bigint, bytes: number, alignment = PAGE): number {
   return mapFile(bulk.take(bytes, alignment) ?? 0, bytes, fd, offset) - base;
+}
+
+/** The same for private memory. */
+export function reserveBulk(bytes: number): number {
+  return (bulk.take(bytes, PAGE) ?? mapZeros(0, bytes)) - base;
 }
 
 export function unmap(address: number, bytes: number): void {

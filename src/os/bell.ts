@@ -2,14 +2,13 @@
 import { bind, check } from './libc.js';
 
 const EFD_CLOEXEC_NONBLOCK = 0x80000 | 0x800;
-const POLLIN = 0x1;
+export const POLLIN = 0x1;
 
 const eventfd = bind<[number, number]>('int eventfd(unsigned int, int)');
 const eventfdRead = bind<[number, BigUint64Array]>('int eventfd_read(int, void *)');
 const eventfdWrite = bind<[number, number]>('int eventfd_write(int, uint64_t)');
-const poll = bind<[Int32Array, number, number]>('int poll(void *, unsigned long, int)');
+const poll = bind<[number, number, number]>('int poll(uintptr_t, unsigned long, int)');
 
-const pollfd = Int32Array.of(-1, POLLIN);
 const rings = new BigUint64Array(1);
 
 export function createBell(): number {
@@ -20,10 +19,9 @@ export function ring(bell: number): void {
   eventfdWrite(bell, 1);
 }
 
-/** Sleeps until the bell has rung or `ms` have passed, and says whether it has rung. */
-export function awaitRing(bell: number, ms: number): boolean {
-  pollfd[0] = bell;
-  return poll(pollfd, 1, ms) > 0;
+/** Sleeps until one of the pollfds at an address is ready or `ms` have passed, and says whether one is. */
+export function awaitReady(pollfds: number, count: number, ms: number): boolean {
+  return poll(pollfds, count, ms) > 0;
 }
 
 export function silence(bell: number): void {

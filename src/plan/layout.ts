@@ -54,6 +54,8 @@ export const enum Op {
   Cursor,
   /** 1 once a peer has been told to read this rank's own arrays. */
   Lends,
+  /** The first link on which it has messages that the socket has yet to take. */
+  Backlog,
   /** Why it cannot go on, for the calling thread to report: a {@link Fault}, and the rank and count concerned. */
   Fault,
   FaultPeer,
@@ -90,6 +92,8 @@ export const enum Fault {
   Overflow,
   /** A system call failed. */
   System,
+  /** What came on a socket is not a frame. */
+  Garbled,
 }
 
 /** Cells of a step. Its sources follow, and then its targets. */

@@ -46,7 +46,7 @@ function watch(transport: Transport, stages: TransportStage[]): () => void {
   for (const stage of ['setup', 'connect', 'free'] as const) {
     transport[stage] = (connector) => {
       original[stage](connector);
-      if (connector.peer !== connector.rank) stages.push({ stage, peer: connector.peer });
+      if (connector.peer !== connector.fabric.rank) stages.push({ stage, peer: connector.peer });
     };
   }
   return () => Object.assign(transport, original);
@@ -80,8 +80,6 @@ export class TransportFixture {
     const offer = { p2p: kind === 'P2P', shm: kind === 'SHM' };
     const transport = chooseTransport(offer, offer);
     await t.skipIf(t.size < 2, 'A transport needs at least 2 ranks');
-    await t.skipIf(!transport, 'There is no NET transport yet: ranks on different nodes talk through shared memory');
-    assert.ok(transport);
 
     const stages: TransportStage[] = [];
     t.defer(watch(transport, stages));
@@ -91,6 +89,7 @@ export class TransportFixture {
       NCCL_SHM_DISABLE: offer.shm ? '0' : '1',
     });
     const comm = await t.communicator(config).finally(env[Symbol.dispose]);
+    await t.skipIf(kind !== 'NET' && comm.nodeCount > 1, `${kind} needs all the ranks on one node`);
     const fixture = new TransportFixture(t, kind, comm, stages);
     assert.deepEqual([comm.peers[fixture.next].transport, comm.peers[fixture.previous].transport], [kind, kind]);
     return fixture;

@@ -16,7 +16,45 @@ export const enum Link {
   Direct,
   Neighbour,
   Pool,
+  /** The record of its socket, or 0 if the peer shares memory. Such a link has only the outgoing ring. */
+  Socket,
   Size,
+}
+
+/** Cells of a socket's record. */
+export const enum Sock {
+  /** The address of the word in which the network thread puts one more than the descriptor; see {@link Dial}. */
+  Word,
+  /** The poll events that it will never be ready for again. */
+  Ended,
+  /** Its place among the sockets to poll. */
+  Poll,
+  /** The bytes of the oldest waiting message that the kernel has taken. */
+  Written,
+  NextInBacklog,
+  /** The address of what has been read ahead, and the offsets in that between which it is unread. */
+  Buffer,
+  Start,
+  End,
+  /** Where the data of a long frame goes if it cannot go straight to the output, and how much of it has come. */
+  Landing,
+  Landed,
+  HasHeader,
+  Head,
+  Size = Head + 4,
+}
+
+/** A socket's word before it has a descriptor. */
+export const enum Dial {
+  None = 0,
+  /** The peer may already be sending on it. */
+  Arriving = -1,
+}
+
+export const enum Frame {
+  /** The data of a frame up to this long is read along with its header, into a buffer of this many bytes. */
+  Short = 32768,
+  Ahead = Short + 4096,
 }
 
 export const enum Ring {
@@ -37,6 +75,9 @@ export const enum Box {
   Signature = 12,
   Shape = 16,
   Spare = 20,
+  /** On a socket, in place of those two: the bytes of data, and 1 if the sender keeps those at `At`. */
+  Bytes = Ack,
+  Apart = Spare,
   /** A float64: the elements from this message to the end of its step. */
   Remaining = 24,
   Data = 32,
@@ -108,6 +149,16 @@ export const enum Member {
   Finished = 8,
   Calls = 128,
   Verdict = 4096,
+}
+
+/** How a member has left. One on this node that is killed says nothing, and only its lifeline tells. */
+export const enum Left {
+  No,
+  Closed,
+  Crashed,
+  /** These two are said of a rank on another node: its connections have closed, or its host does not answer. */
+  Vanished,
+  Silent,
 }
 
 /** A member's ring of recent collectives, and the cells of one. */

@@ -10,7 +10,7 @@ const REGION_SPACING = 2n ** 32n;
 /** The number of regions in a job's file. Each is used once, so a new communicator always finds zeros. */
 export const MAX_REGIONS = 2 ** 30;
 
-/** The file that the ranks of one `init` share, and that holds the region of every communicator derived from it. */
+/** The file that the ranks of one `init` on one node share, and that holds the region of every communicator derived from it. */
 export interface Commons {
   readonly id: number;
   readonly fd: number;
@@ -22,7 +22,7 @@ export function createCommonsFile(): number {
 
 const mapped = new Map<string, Region>();
 
-/** The memory that one communicator's ranks share, mapped once for all of them that live in this thread. */
+/** The memory that one communicator's ranks on one node share, mapped once for all of them that live in this thread. */
 export class Region {
   readonly geometry: Geometry;
   readonly control: number;
@@ -47,19 +47,19 @@ export class Region {
     return region;
   }
 
-  /** The address of a member's block. */
-  member(rank: number): number {
-    return this.control + this.geometry.member(rank);
+  /** The address of a member's block, by its number within the node. */
+  member(seat: number): number {
+    return this.control + this.geometry.member(seat);
   }
 
-  timings(rank: number): number {
-    return this.control + this.geometry.timings(rank);
+  timings(seat: number): number {
+    return this.control + this.geometry.timings(seat);
   }
 
   /** What a rank has sent stays readable after it leaves; the last one out returns the memory. */
   leave(commons: Commons): void {
-    const { size, controlBytes, stagingBytes } = this.geometry;
-    const last = Atomics.add(i32, (this.control + Header.Departures) / 4, 1) === size - 1;
+    const { local, controlBytes, stagingBytes } = this.geometry;
+    const last = Atomics.add(i32, (this.control + Header.Departures) / 4, 1) === local - 1;
     if (last) discard(commons.fd, this.#offset, controlBytes + stagingBytes);
     if (--this.#users > 0) return;
     mapped.delete(this.#key);

@@ -7,7 +7,9 @@ import { mayWaitFor } from './crowding.js';
 import { endTiming, startTiming } from './host.js';
 import { isAcked } from './link.js';
 import { hasFailed, logCall, logFinished } from './member.js';
+import { flush, flushFresh } from './outflow.js';
 import { allowPolls } from './patience.js';
+import { hadTraffic, resetTraffic } from './socket.js';
 import { transfer } from './transfer.js';
 
 /** One call moves about this much, so that other operations and the caller's deadlines get their turn. */
@@ -45,11 +47,16 @@ export function advance(op: i32, polls: i32): Outcome {
   if (state === State.New) {
     if (get(op, Op.Turn) > 0) logCall(op);
     if (get(op, Op.Timings) !== 0) startTiming(op);
+    set(op, Op.Backlog, 0);
     set(op, Op.State, State.Entered as f64);
   }
   if (int(op, Op.Fault) !== Fault.None || hasFailed(op)) return Outcome.Waiting;
 
-  allowPolls(polls);
+  // Looking at a socket is a system call, beside which coming back for each look costs nothing.
+  const remote = get(op, Op.Remote) !== 0;
+  allowPolls(remote ? 0 : polls);
+  resetTraffic();
+  if (remote) flush(op);
   const end = op + int(op, Op.End);
   let step = op + int(op, Op.Cursor);
   let round = get(op, Op.Round);
@@ -71,8 +78,10 @@ export function advance(op: i32, polls: i32): Outcome {
   set(op, Op.Round, round);
   if (spent > 0) set(op, Op.State, State.Moving as f64);
 
-  if (round < get(op, Op.Rounds) || (get(op, Op.Lends) !== 0 && !hasLoansBack(op))) {
-    return spent > 0 ? Outcome.Moved : Outcome.Waiting;
+  if (remote) flushFresh(op);
+
+  if (round < get(op, Op.Rounds) || get(op, Op.Backlog) !== 0 || (get(op, Op.Lends) !== 0 && !hasLoansBack(op))) {
+    return spent > 0 || hadTraffic() ? Outcome.Moved : Outcome.Waiting;
   }
   if (get(op, Op.Timings) !== 0) endTiming(op);
   if (get(op, Op.Turn) > 0) logFinished(op);

@@ -3,7 +3,7 @@ import { Do, Fault, Op } from '../../plan/layout.js';
 import { Box, Fab, Link } from '../../transports/layout.js';
 import { get, int, set } from './cells.js';
 import { allocateOutput } from './host.js';
-import { expect, hasArrived } from './link.js';
+import { expect, expectFrame, hasMessage, isSocket } from './link.js';
 
 export function stepAfter(step: i32): i32 {
   return step + Do.Operands + int(step, Do.Sources) + int(step, Do.Targets);
@@ -28,7 +28,7 @@ export function chooseSender(op: i32, from: i32): boolean {
     const peer = (int(fabric, Fab.NextSender) + tried) % size;
     const earlier = op + int(op, Op.End) + 2 * peer;
     if (get(earlier, 0) !== 0 && get(int(earlier, 0), Op.Serial) === get(earlier, 1)) continue;
-    if (!hasArrived(int(op, Op.Links) + peer * Link.Size)) continue;
+    if (!hasMessage(op, int(op, Op.Links) + peer * Link.Size)) continue;
     set(fabric, Fab.NextSender, (peer + 1) as f64);
     set(landingStep(op, from), Do.Operands, peer as f64);
     return true;
@@ -42,7 +42,8 @@ export function measure(op: i32, from: i32): boolean {
   for (let step = landingStep(op, from); step !== 0; step = landingStep(op, stepAfter(step))) {
     const peer = int(step, Do.Operands);
     if (peer >= 0) {
-      const box = expect(op, int(op, Op.Links) + peer * Link.Size, peer, -1);
+      const link = int(op, Op.Links) + peer * Link.Size;
+      const box = isSocket(link) ? expectFrame(op, link, peer, -1, 0) : expect(op, link, peer, -1);
       if (box === 0) return false;
       set(step, Do.Count, load<f64>(box, Box.Remaining));
     }

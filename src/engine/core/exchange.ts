@@ -10,7 +10,7 @@ import { awaitInCrowd } from './crowding.js';
 import { reduce } from './host.js';
 import { claimOutbox, consume, expect, hasRoom, outbox, post } from './link.js';
 import { hasFailed, logCall, logFinished } from './member.js';
-import { setTable } from './move.js';
+import { copyVectors, setTable } from './move.js';
 import { allowPolls } from './patience.js';
 
 const op: i32 = Direct.Record;
@@ -20,18 +20,6 @@ const SEND: i32 = op + Op.Steps;
 
 function linkTo(target: i32): i32 {
   return int(op, Op.Links) + int(SEND + target, Do.Operands + 1) * Link.Size;
-}
-
-/** The last vector may run over: all of the window is readable, and a mailbox is a whole number of them. */
-function copyVectors(target: i32, source: i32, bytes: i32): void {
-  let done = 0;
-  for (; done + 64 <= bytes; done += 64) {
-    store<v128>(target + done, load<v128>(source + done));
-    store<v128>(target + done, load<v128>(source + done, 16), 16);
-    store<v128>(target + done, load<v128>(source + done, 32), 32);
-    store<v128>(target + done, load<v128>(source + done, 48), 48);
-  }
-  for (; done < bytes; done += 16) store<v128>(target + done, load<v128>(source + done));
 }
 
 /** Runs the plan in the fixed record on arrays in the window. `Moved` means that only its first step is done. */

@@ -11,8 +11,11 @@ export declare function reduce(
   divisor: i32,
 ): void;
 export declare function scale(type: i32, target: i32, source: i32, count: i32, factor: f64): void;
-/** Unlike everything else, it takes addresses in the process and not in the window. */
+/** Unlike everything else, these four take addresses in the process and not in the window. */
 export declare function memcpy(target: f64, source: f64, bytes: i32): void;
+export declare function send(fd: i32, address: f64, bytes: i32): i32;
+export declare function sendParts(fd: i32, parts: f64, count: i32): i32;
+export declare function receive(fd: i32, address: f64, bytes: i32): i32;
 export declare const base: f64;
 export declare function yieldCore(): void;
 export declare function currentCore(): i32;

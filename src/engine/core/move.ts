@@ -40,12 +40,24 @@ function inWindow(address: f64): boolean {
  * Above 2 KiB glibc copies with `rep movsb`, which on AMD Zen 3 runs 20 times slower if the target lies just after the
  * source within a page. That is common, since large arrays start 16 bytes into one.
  */
-function copyBytes(target: f64, source: f64, bytes: i32): void {
+export function copyBytes(target: f64, source: f64, bytes: i32): void {
   const distance = low(target - source) & 4095;
   const piece = distance > 0 && distance < 32 ? 2048 : bytes;
   for (let done = 0; done < bytes; done += piece) {
     memcpy(base + target + (done as f64), base + source + (done as f64), min<i32>(piece, bytes - done));
   }
+}
+
+/** The last vector may run over: all of the window is readable, and a mailbox is a whole number of them. */
+export function copyVectors(target: i32, source: i32, bytes: i32): void {
+  let done = 0;
+  for (; done + 64 <= bytes; done += 64) {
+    store<v128>(target + done, load<v128>(source + done));
+    store<v128>(target + done, load<v128>(source + done, 16), 16);
+    store<v128>(target + done, load<v128>(source + done, 32), 32);
+    store<v128>(target + done, load<v128>(source + done, 48), 48);
+  }
+  for (; done < bytes; done += 16) store<v128>(target + done, load<v128>(source + done));
 }
 
 function tileOf(operand: i32): f64 {

@@ -1,14 +1,28 @@
 // Runs one chunk of one step. This is where each buffer is bound to a way of travelling: inside the mailbox, through
-// a staging slot, or not at all because the peer can reach it.
+// a staging slot, or not at all because the peer, or the kernel for a socket, can reach it.
 import { Do, Flag, Op } from '../../plan/layout.js';
-import { Box, Fab, Link, Near } from '../../transports/layout.js';
+import { Box, Fab, Frame, Link, Near, Sock } from '../../transports/layout.js';
 import { Scratch } from '../fixed.js';
 import { get, int, low, set } from './cells.js';
 import { awaitInCrowd } from './crowding.js';
 import { reachFar } from './host.js';
-import { claimOutbox, consume, expect, hasRoom, inbox, outbox, post } from './link.js';
+import { dataOf, hasData } from './inflow.js';
+import {
+  claimOutbox,
+  consume,
+  consumeFrame,
+  expect,
+  expectFrame,
+  hasRoom,
+  inbox,
+  isSocket,
+  outbox,
+  post,
+  postFrame,
+} from './link.js';
 import { hasFailed, setWriting } from './member.js';
 import { describeSources, describeTargets, isScaled, move, place } from './move.js';
+import { flush } from './outflow.js';
 import { addReader, nextSlot, rotate } from './pool.js';
 
 // The chunk in hand.
@@ -69,6 +83,25 @@ function resolve(link: i32, location: f64, bytes: i32): f64 {
   return reachFar(neighbour, offset, bytes);
 }
 
+function writesOutput(): boolean {
+  const targets = int(step, Do.Targets);
+  return targets > 0 && get(step + sources + targets - 1, Do.Operands) < 0;
+}
+
+function isListed(): boolean {
+  return get(op, Op.PieceCount) !== 0;
+}
+
+/** Data that only has to be copied is received straight into the output. */
+function bindFrame(source: i32, link: i32, peer: i32, bytes: i32): boolean {
+  const socket = int(link, Link.Socket);
+  const straight = get(step, Do.Reduces) === 0 && writesOutput() && !isListed();
+  const landing = straight ? get(op, Op.Output) + offsetBy(Do.Output) : get(socket, Sock.Landing);
+  if (expectFrame(op, link, peer, remaining, bytes) === 0 || !hasData(op, socket, bytes, landing)) return false;
+  place(source, dataOf(socket, bytes, landing));
+  return true;
+}
+
 function bindSources(): boolean {
   let input = -1;
   borrows = delivered = false;
@@ -80,9 +113,13 @@ function bindSources(): boolean {
       continue;
     }
     const link = links + peer * Link.Size;
+    const bytes = bytesOf(source < int(step, Do.Partials));
+    if (isSocket(link)) {
+      if (bindFrame(source, link, peer, bytes)) continue;
+      return false;
+    }
     const box = expect(op, link, peer, remaining);
     if (box === 0) return false;
-    const bytes = bytesOf(source < int(step, Do.Partials));
     if (isInline(bytes)) {
       place(source, (box + Box.Data) as f64);
       continue;
@@ -97,31 +134,58 @@ function bindSources(): boolean {
   return true;
 }
 
-/** Where peers could read what this step sends without its being staged, or 0. */
-function lendable(writesOutput: boolean): f64 {
-  if (!has(Flag.Lends) || has(Flag.ToPartial)) return 0;
-  const sendsInput = readsInput && get(step, Do.Reduces) === 0 && !isScaled(op);
+/** Whether this step sends the input as it is, and nothing will overwrite that while it is being read. */
+function sendsInput(): boolean {
   const unsafe = has(Flag.Overwritten) && get(op, Op.Input) === get(op, Op.Output);
-  const input = sendsInput && !unsafe ? inHeap(Op.InputHeap, Do.Input) : 0;
-  return input === 0 && writesOutput ? inHeap(Op.OutputHeap, Do.Output) : input;
+  return readsInput && get(step, Do.Reduces) === 0 && !isScaled(op) && !unsafe;
+}
+
+/** Where peers could read what this step sends without its being staged, or 0. */
+function lendable(lands: boolean): f64 {
+  if (!has(Flag.Lends) || has(Flag.ToPartial)) return 0;
+  const input = sendsInput() ? inHeap(Op.InputHeap, Do.Input) : 0;
+  return input === 0 && lands ? inHeap(Op.OutputHeap, Do.Output) : input;
+}
+
+/** The same for a socket, which can read any array: an address. */
+function sendable(lands: boolean): f64 {
+  if (has(Flag.ToPartial) || isListed()) return 0;
+  if (sendsInput()) return get(op, Op.Input) + offsetBy(Do.Input);
+  return lands ? get(op, Op.Output) + offsetBy(Do.Output) : 0;
+}
+
+/** Makes a staging slot a target, unless one is already. */
+function bindSlot(link: i32, bytes: i32): boolean {
+  if (slot !== 0) return true;
+  pool = int(link, Link.Pool);
+  slot = nextSlot(pool);
+  if (slot === 0) return false;
+  // Copies are quicker between addresses at the same place in a cache line.
+  if (readsInput) slot += (low(get(op, Op.Input) + offsetBy(Do.Input)) & 63) as f64;
+  place(operands++, resolve(link, slot, bytes));
+  return true;
 }
 
 /** Also notes, for each peer, what its mailbox will say about where the data is. */
 function bindTargets(): boolean {
-  const targets = int(step, Do.Targets);
-  const writesOutput = targets > 0 && get(step + sources + targets - 1, Do.Operands) < 0;
+  const lands = writesOutput();
   const bytes = bytesOf(has(Flag.ToPartial));
-  peerTargets = writesOutput ? targets - 1 : targets;
+  peerTargets = int(step, Do.Targets) - (lands ? 1 : 0);
   operands = sources;
   intrudes = false;
   slot = 0;
-  const lent = peerTargets === 0 || isInline(bytes) ? 0 : lendable(writesOutput);
+  const lent = peerTargets === 0 || isInline(bytes) ? 0 : lendable(lands);
   for (let target = 0; target < peerTargets; target++) {
     const link = linkOf(sources + target);
     if (!hasRoom(link)) return false;
     if (isInline(bytes)) {
       place(operands++, (outbox(link) + Box.Data) as f64);
       continue;
+    }
+    if (isSocket(link)) {
+      set(Scratch.Locations, target, sendable(lands));
+      if (get(Scratch.Locations, target) !== 0 || bindSlot(link, bytes)) continue;
+      return false;
     }
     const wanted = has(Flag.Answers) ? load<f64>(inbox(link), Box.ReplyAt) : 0;
     if (wanted !== 0) {
@@ -131,20 +195,13 @@ function bindTargets(): boolean {
     } else if (lent !== 0 && get(link, Link.Direct) !== 0) {
       set(Scratch.Locations, target, lent);
     } else {
-      if (slot === 0) {
-        pool = int(link, Link.Pool);
-        slot = nextSlot(pool);
-        if (slot === 0) return false;
-        // Copies are quicker between addresses at the same place in a cache line.
-        if (readsInput) slot += (low(get(op, Op.Input) + offsetBy(Do.Input)) & 63) as f64;
-        place(operands++, resolve(link, slot, bytes));
-      }
+      if (!bindSlot(link, bytes)) return false;
       set(Scratch.Locations, target, slot);
     }
   }
   const partial = has(Flag.ToPartial) ? operands - sources : 0;
-  const output = writesOutput ? operands : -1;
-  if (writesOutput) place(operands++, get(op, Op.Output) + offsetBy(Do.Output));
+  const output = lands ? operands : -1;
+  if (lands) place(operands++, get(op, Op.Output) + offsetBy(Do.Output));
   describeTargets(operands - sources, partial, output);
   return true;
 }
@@ -162,16 +219,30 @@ function consumeAll(): void {
   for (let source = 0; source < sources; source++) {
     if (get(step + source, Do.Operands) < 0) continue;
     const held = !delivered && !isInline(bytesOf(source < int(step, Do.Partials)));
-    consume(linkOf(source), held);
+    if (isSocket(linkOf(source))) consumeFrame(linkOf(source));
+    else consume(linkOf(source), held);
   }
 }
 
+/** `address` is that of the data in this rank's own arrays, or 0. */
+function postToSocket(link: i32, bytes: i32, address: f64): void {
+  const box = outbox(link);
+  if (!isInline(bytes)) store<f64>(box, address === 0 ? resolve(link, slot, bytes) : address, Box.At);
+  postFrame(op, link, box, remaining, bytes, !isInline(bytes));
+  if (!isInline(bytes) && address === 0) addReader(pool, link);
+}
+
 function postAll(): void {
-  const inline = isInline(bytesOf(has(Flag.ToPartial)));
+  const bytes = bytesOf(has(Flag.ToPartial));
+  const inline = isInline(bytes);
   for (let target = 0; target < peerTargets; target++) {
     const link = linkOf(sources + target);
-    const box = outbox(link);
     const location = inline ? 0 : get(Scratch.Locations, target);
+    if (isSocket(link)) {
+      postToSocket(link, bytes, location);
+      continue;
+    }
+    const box = outbox(link);
     if (!inline) {
       const output = has(Flag.OffersOutput) && get(link, Link.Direct) !== 0 ? inHeap(Op.OutputHeap, Do.AnswerAt) : 0;
       store<f64>(box, location, Box.At);
@@ -184,6 +255,8 @@ function postAll(): void {
     } else if (slot !== 0 && location === slot) addReader(pool, link);
   }
   if (slot !== 0) rotate(pool);
+  // Long data leaves while it is in the cache. Short messages wait for company.
+  if (bytes > Frame.Short && peerTargets > 0 && get(op, Op.Backlog) !== 0) flush(op);
   for (let target = 0; target < peerTargets; target++) claimOutbox(linkOf(sources + target), 0);
 }
 
@@ -200,7 +273,8 @@ export function transfer(record: i32, current: i32, chunk: f64): i32 {
   remaining = get(step, Do.Count) - done;
   count = remaining < get(op, Op.Chunk) ? low(remaining) : int(op, Op.Chunk);
 
-  if (!awaitInCrowd(op, step, links) || !bindSources() || !bindTargets()) return -1;
+  if (get(op, Op.Remote) === 0 && !awaitInCrowd(op, step, links)) return -1;
+  if (!bindSources() || !bindTargets()) return -1;
   if (count > 0 && operands > sources && !delivered && !moveUnlessFailed()) return -1;
   consumeAll();
   postAll();

@@ -1,0 +1,80 @@
+// Opens the network of a job that has several nodes.
+import { isIPv6 } from 'node:net';
+import type { Settings } from '../config/settings.js';
+import { CollectiveError } from '../errors/collective-error.js';
+import { Subsystem } from '../log/logger.js';
+import { Network } from '../network/network.js';
+import type { Contact } from '../network/notices.js';
+import { formatAddress, isLoopback, LOOPBACK, linkSpeed } from '../sockets/interfaces.js';
+import { Neighbour } from '../transports/neighbour.js';
+import type { Rendezvous } from './rendezvous.js';
+import type { Card } from './sharing.js';
+
+/** Where a rank listens, and the GB/s of that interface if it says. */
+export interface Listing extends Contact {
+  readonly speed?: number;
+}
+
+const ADVICE = 'Choose an interface with NCCL_SOCKET_IFNAME, or open the ports of TSCCL_PORT_RANGE in the firewall';
+
+export class Spanning {
+  readonly network: Network;
+  readonly #rank: number;
+  readonly #cards: readonly Card[];
+  readonly #settings: Settings;
+  readonly #addresses: readonly string[];
+
+  constructor(rank: number, cards: readonly Card[], settings: Settings, rendezvous: Rendezvous) {
+    this.#rank = rank;
+    this.#cards = cards;
+    this.#settings = settings;
+    this.#addresses = cards.every((_, peer) => this.#usesLoopback(peer)) ? this.#loopback() : rendezvous.addresses();
+    const options = {
+      rank,
+      size: cards.length,
+      secret: `${rendezvous.secret} ${cards[0].token}`,
+      network: settings.network,
+      loopbackOnly: this.#addresses.every(isLoopback),
+      heartbeatTimeout: settings.heartbeatTimeout,
+      bell: Neighbour.self.descriptors[1],
+    };
+    this.network = new Network(options, settings.log);
+  }
+
+  async listen(): Promise<Listing> {
+    const port = await this.network.port;
+    const where = this.#addresses.map((address) => formatAddress(address, port)).join(', ');
+    this.#settings.log.info(Subsystem.INIT | Subsystem.NET, `Using network Socket, listening at ${where}`);
+    return { addresses: this.#addresses, port, speed: linkSpeed(this.#addresses[0]) };
+  }
+
+  /** Connects to the few ranks that this one relays notices with, which shows that the addresses work. */
+  async connect(listings: readonly Listing[]): Promise<void> {
+    const contacts = listings.map(({ addresses, port }, peer) => ({
+      addresses: this.#usesLoopback(peer) ? this.#loopback() : this.#inOwnFamilies(addresses, peer),
+      port,
+    }));
+    await this.network.ask('start', contacts).catch((error: Error) => {
+      throw new CollectiveError('SystemError', `Rank ${this.#rank} cannot connect to ${error.message}. ${ADVICE}`);
+    });
+  }
+
+  #usesLoopback(peer: number): boolean {
+    const [own, other] = [this.#rank, peer].map((rank) => this.#cards[rank].place.namespace);
+    return own === other && !this.#settings.network.interfaces;
+  }
+
+  #loopback(): string[] {
+    const { family } = this.#settings.network;
+    return LOOPBACK.filter((address) => !family || isIPv6(address) === (family === 'AF_INET6'));
+  }
+
+  #inOwnFamilies(addresses: readonly string[], peer: number): string[] {
+    const usable = addresses.filter((address) => this.#addresses.some((own) => isIPv6(own) === isIPv6(address)));
+    if (usable.length > 0) return usable;
+    const message =
+      `Rank ${this.#rank} (${this.#addresses.join(', ')}) and rank ${peer} (${addresses.join(', ')}) have no address ` +
+      'family in common; give both IPv4 or both IPv6, and check NCCL_SOCKET_FAMILY and NCCL_SOCKET_IFNAME';
+    throw new CollectiveError('SystemError', message, { ranks: [this.#rank, peer].sort((a, b) => a - b) });
+  }
+}

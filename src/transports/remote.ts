@@ -1,0 +1,30 @@
+import type { ErrorCode } from '../errors/collective-error.js';
+
+/** Why a communicator failed, as every rank reports it. */
+export interface SharedVerdict {
+  readonly code: ErrorCode;
+  readonly message: string;
+  readonly ranks: readonly number[];
+}
+
+/** What stands in for shared memory between one rank and the ranks of its communicator on other nodes. */
+export interface Remote {
+  /** The address of a copy of a remote member's block. It is only as recent as that member's last notice. */
+  member(rank: number): number;
+  /** The address of a link's socket word. */
+  socketWord(channel: number, peer: number): number;
+  /** Starts connecting a link. Only the rank that sends needs to. */
+  dial(channel: number, peer: number): void;
+  /** The peers that sockets cannot reach, and why. */
+  readonly unreachable: ReadonlyMap<number, { readonly reason: string; readonly certain: boolean }>;
+  /** Takes in the notices that have come, without the event loop. */
+  catchUp(): void;
+  /** Has every rank keep this one told of its calls, until this one has finished a turn. */
+  survey(turn: number): void;
+  announce(verdict: SharedVerdict): void;
+  onVerdict: (verdict: SharedVerdict) => void;
+  /** Sends this rank's last calls, and resolves once those of the ranks that left before it have come. */
+  sayGoodbye(): Promise<void>;
+  /** Closes the sockets, after up to `patience` ms for what was sent to be delivered. */
+  leave(patience: number): void;
+}
