@@ -2,9 +2,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { launch } from 'tsccl';
-import { CANDIDATES, choose } from '../dist/algorithms/tuner.js';
-import { resolveSettings } from '../dist/config/settings.js';
-import { Kind } from '../dist/plan/fingerprint.js';
 import { twoRuns } from './fixtures/cancellation.js';
 import { arrayOf, assertSame, DTYPES, fromValues } from './support/oracle.js';
 import { repeat } from './support/properties/arrays.js';
@@ -15,26 +12,10 @@ const FLOATS = DTYPES.filter((dtype) => dtype.includes('float'));
 /** Vectors of every type, and a tail that is left over from all of them. */
 const SHORT = 67;
 
-/** An odd length at which the tuner chooses one of all-reduce's candidates. */
-function lengthFor({ candidate, config }, { size, topology }, dtype) {
-  const settings = resolveSettings(config);
-  for (let length = SHORT; length < 2 ** 24; length = 2 * length + 1) {
-    const { algorithm } = choose(
-      settings,
-      topology.path,
-      Kind.AllReduce,
-      size,
-      length * arrayOf(dtype).BYTES_PER_ELEMENT,
-    );
-    if (algorithm === CANDIDATES[Kind.AllReduce][candidate]) return length;
-  }
-  assert.fail(`${candidate} is never chosen for ${size} ranks`);
-}
-
 const WAYS = {
-  'one-shot DDA': { config: { algorithm: 'DDA' }, candidate: 'oneShot' },
-  'two-shot DDA': { config: { algorithm: 'DDA' }, candidate: 'twoShot' },
-  Ring: { config: { algorithm: 'Ring' }, candidate: 'ring' },
+  'one-shot DDA': { config: { algorithm: 'OneShot' } },
+  'two-shot DDA': { config: { algorithm: 'TwoShot' }, length: 1087 },
+  Ring: { config: { algorithm: 'Ring' } },
   'Ring in many chunks': { config: { algorithm: 'Ring' }, env: { NCCL_BUFFSIZE: '4096' }, length: 5003 },
   'Ring with LL': { config: { algorithm: 'Ring', protocol: 'LL' }, length: 331 },
 };
@@ -59,7 +40,7 @@ const REDUCTIONS = {
 function assertReduces(way, dtype, terms, answers, background) {
   const size = terms.length;
   return withRanks(size, way, async (comms) => {
-    const length = way.length ?? lengthFor(way, comms[0], dtype);
+    const length = way.length ?? SHORT;
     const arrayWith = (value, index) => {
       const array = new (arrayOf(dtype))(length).fill(fromValues(dtype, [background ?? value])[0]);
       array[index] = fromValues(dtype, [value])[0];

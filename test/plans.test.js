@@ -1,13 +1,16 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import fc from 'fast-check';
-import { ALL_PROTOCOLS, CANDIDATES, inlineBytes } from '../dist/algorithms/tuner.js';
+import { CANDIDATES } from '../dist/algorithms/candidates.js';
+import { upTo } from '../dist/algorithms/problem.js';
+import { ALL_PROTOCOLS, inlineBytes } from '../dist/algorithms/protocols.js';
 import { TYPE_NAMED } from '../dist/kernels/table.js';
 import { isReduction, Kind } from '../dist/plan/fingerprint.js';
-import { Geometry } from '../dist/transports/geometry.js';
+import { MAX_DIRECT_RANKS } from '../dist/transports/geometry.js';
 import { Ring } from '../dist/transports/layout.js';
-import { check, upTo } from './support/checker/check.js';
+import { check } from './support/checker/check.js';
 import { FAULTS } from './support/checker/faults.js';
+import { geometryOf, PLACEMENTS } from './support/placements.js';
 
 const MAX_RANKS = 33;
 
@@ -68,28 +71,38 @@ const ARITHMETICS = [
 ];
 
 const ALGORITHMS = Object.entries(CANDIDATES).flatMap(([kind, candidates]) =>
-  Object.entries(candidates).map(([name, algorithm]) => ({ kind: Number(kind), name, algorithm })),
+  candidates.map(({ variant, algorithm }) => ({
+    kind: Number(kind),
+    name: variant,
+    algorithm,
+    sole: candidates.length === 1,
+  })),
 );
+const IN_RANK_ORDER = ['OneShot', 'TwoShot', 'Chain'];
 
-function callOf({ kind, name, algorithm }, length, sharing, { size, collectivePool }, random) {
+function callOf({ kind, name, algorithm }, length, sharing, { size, local, collectivePool }, random) {
   const { pick, below } = random;
   const [dtype, op] = pick(ARITHMETICS);
   const protocols = pick([ALL_PROTOCOLS, ALL_PROTOCOLS, ['Simple'], ['Simple'], ['LL', 'Simple'], ['LL'], ['LL128']]);
   const chunkBytes = protocols.includes('Simple') ? collectivePool.slotBytes : inlineBytes(protocols);
   const block = () => LENGTHS[length](chunkBytes / TYPE_NAMED[dtype].bytes, random);
-  const lengths = upTo(size).map(() => upTo(size).map(block));
-  const sliced = name === 'twoShot' || (name === 'ring' && kind === Kind.AllReduce);
+  const lengths = upTo(kind === Kind.AllToAll ? size : 1).map(() => upTo(size).map(block));
+  const sliced = name === 'TwoShot' || (['Ring', 'Hierarchical'].includes(name) && kind === Kind.AllReduce);
+  const takesLists = kind === Kind.AllReduce || kind === Kind.Broadcast;
   const scales = isReduction(kind) && op === 'sum' && below(4) === 0;
   const buffers = upTo(size).map(() => ({
     inPlace: pick([false, true]),
     sharedInput: SHARING[sharing](random),
     sharedOutput: SHARING[sharing](random),
     scaled: scales && pick([false, true]),
+    listed: takesLists && below(4) === 0,
   }));
-  const count = sliced ? lengths[0].reduce((total, each) => total + each) : lengths[0][0];
+  // Enough for a block in every slice, or in both trees of every lane.
+  const blocks = sliced ? size : IN_RANK_ORDER.includes(name) ? 1 : pick([1, Math.min(size, 2 * local)]);
+  const count = lengths[0].slice(0, blocks).reduce((total, each) => total + each);
   const root = pick([0, size - 1, below(size), below(size)]);
   // The tuner has no choice of algorithm when lengths are learned on arrival.
-  const auto = name === 'oneShot' && pick([false, true]);
+  const auto = name === 'OneShot' && pick([false, true]);
   return {
     kind,
     name,
@@ -102,20 +115,28 @@ function callOf({ kind, name, algorithm }, length, sharing, { size, collectivePo
     lengths,
     auto,
     buffers,
-    inRankOrder: name !== 'ring',
+    inRankOrder: IN_RANK_ORDER.includes(name),
   };
 }
 
+/** One rank needs no algorithm, and many across nodes go straight to each other only if they have to. */
+function mayRun({ name, sole }, nodes, size) {
+  if (name === 'OneShot' && (sole || size === 1)) return true;
+  return name.endsWith('Shot') ? size > 1 && (nodes.length === 1 || size <= MAX_DIRECT_RANKS) : size > 1;
+}
+
 /** Checks every algorithm at these lengths, in a seeded order on one communicator. */
-function checkAll(size, lengths, seed) {
+function checkAll(nodes, lengths, seed) {
   const random = dice(seed);
-  const geometry = new Geometry(size, random.pick([1, 1, 2, 3]), random.pick([undefined, undefined, 4096]));
+  const size = nodes.flat().length;
+  const geometry = geometryOf(nodes, random.pick([1, 1, 2, 3]), random.pick([undefined, undefined, 4096]));
   const withoutP2p = random.pick([[], [], [], [random.below(size)]]);
-  const calls = ALGORITHMS.filter(({ name }) => size > 1 || name !== 'ring').flatMap((algorithm) =>
+  const calls = ALGORITHMS.filter((algorithm) => mayRun(algorithm, nodes, size)).flatMap((algorithm) =>
     lengths.map((length) => callOf(algorithm, length, random.pick(Object.keys(SHARING)), geometry, random)),
   );
   check({
     geometry,
+    nodes,
     direct: (a, b) => !withoutP2p.includes(a) && !withoutP2p.includes(b),
     schedule: random.pick(Object.values(SCHEDULES))(upTo(size), random),
     calls: random.shuffle(calls),
@@ -125,10 +146,12 @@ function checkAll(size, lengths, seed) {
 describe('every algorithm is right', () => {
   for (let size = 1; size <= MAX_RANKS; size++) {
     test(`on ${size} ranks`, () => {
-      checkAll(size, [size % 2 === 0 ? 'zero' : 'short', 'uneven', 'chunks'], size);
-      // The work grows with the square of the size, so the smaller ones can afford many more draws.
-      const draws = Math.min(6, Math.floor(64 / size ** 2));
-      for (let draw = 1; draw <= draws; draw++) checkAll(size, Object.keys(LENGTHS), 100 * draw + size);
+      for (const [index, place] of Object.values(PLACEMENTS).entries()) {
+        const nodes = place(size);
+        // The work grows with the square of the size, so the smaller ones can afford longer data.
+        const lengths = size <= 5 ? Object.keys(LENGTHS) : [['short', 'uneven', 'zero', 'chunks'][(size + index) % 4]];
+        checkAll(nodes, lengths, size + 40 * index);
+      }
     });
   }
 
@@ -136,10 +159,11 @@ describe('every algorithm is right', () => {
     for (const [index, algorithm] of ALGORITHMS.entries()) {
       for (const [name, schedule] of Object.entries(SCHEDULES)) {
         const random = dice(index * 100 + name.length);
-        const geometry = new Geometry(2 + random.below(3), 1);
+        const nodes = random.pick(Object.values(PLACEMENTS))(2 + random.below(3));
+        const geometry = geometryOf(nodes, 1);
         const call = callOf(algorithm, random.pick(['short', 'uneven']), 'mixed', geometry, random);
         const calls = new Array(2 * Ring.Depth + 1).fill(call);
-        check({ geometry, direct: () => true, schedule: schedule(upTo(geometry.size), random), calls });
+        check({ geometry, nodes, direct: () => true, schedule: schedule(upTo(geometry.size), random), calls });
       }
     }
   });
@@ -147,9 +171,9 @@ describe('every algorithm is right', () => {
 
 describe('the checker rejects a plan', () => {
   for (const [property, faults] of Object.entries(FAULTS)) {
-    for (const [fault, { size = 4, lentInPlace = false, ...given }, spoil] of faults) {
+    for (const [fault, { size = 4, nodes = [upTo(size)], lentInPlace = false, ...given }, spoil] of faults) {
       test(`for ${property}, when ${fault}`, () => {
-        const geometry = new Geometry(size, 1);
+        const geometry = geometryOf(nodes, 1);
         const { slots, slotBytes } = geometry.collectivePool;
         // Each rank's slice of so many float32 is more than its slots hold.
         const count = (size * (slots + 2) * slotBytes) / 4;
@@ -168,7 +192,7 @@ describe('the checker rejects a plan', () => {
         const broken = { ...sound, algorithm: (problem) => spoil(sound.algorithm(problem), problem) };
         for (const schedule of Object.values(SCHEDULES)) {
           const run = (call) =>
-            check({ geometry, direct: () => true, schedule: schedule(upTo(size), dice(1)), calls: [call] });
+            check({ geometry, nodes, direct: () => true, schedule: schedule(upTo(size), dice(1)), calls: [call] });
           run(sound);
           assert.throws(() => run(broken), { property });
         }

@@ -2,7 +2,17 @@
 // One-shot algorithms take one hop and reduce everything on each rank that needs it. Two-shot algorithms take two:
 // each rank reduces one slice, then hands it on.
 import { LOCAL, type Step } from '../plan/step.js';
-import { type Algorithm, type Blocks, greetings, type Problem, peersOf, slicesOf } from './problem.js';
+import { directGreetings, greetings } from './greetings.js';
+import { type Algorithm, type Blocks, type Problem, peersOf, slicesOf, upTo } from './problem.js';
+
+/** The engine has room for about a thousand operands in a step. */
+const MAX_TARGETS = 512;
+
+function sendToAll(count: number, to: number[]): Step[] {
+  return upTo(Math.ceil(to.length / MAX_TARGETS)).map((batch) => {
+    return { count, from: [LOCAL], to: to.slice(batch * MAX_TARGETS, (batch + 1) * MAX_TARGETS) };
+  });
+}
 
 /** The first `ranks` ranks as sources. */
 function inRankOrder({ rank }: Problem, ranks: number): number[] {
@@ -61,10 +71,10 @@ function scanOver(problem: Problem, ranks: number): Step[] {
   const { rank, count } = problem;
   const [greet, hear] = greetings(problem, (from, to) => from > to && to > 0);
   return [
+    ...greet,
     { count, from: [LOCAL], to: peersOf(problem).filter((peer) => peer > rank), overwritten: true },
-    greet,
     { count, from: inRankOrder(problem, ranks), to: [LOCAL], reduces: problem.rank + 1, stage: 1 },
-    hear,
+    ...hear,
   ];
 }
 
@@ -82,13 +92,13 @@ export const reduceScatter: Algorithm = (problem) => {
 
 export const broadcast: Algorithm = (problem) => {
   const { rank, root, count } = problem;
-  if (rank === root) return [{ count, from: [LOCAL], to: [...peersOf(problem), LOCAL] }];
   const [greet, hear] = greetings(problem, (from, to) => from !== root && to !== root);
-  return [greet, { count, from: [root], to: [LOCAL], stage: 1 }, hear];
+  if (rank === root) return [...greet, ...sendToAll(count, [...peersOf(problem), LOCAL])];
+  return [...greet, { count, from: [root], to: [LOCAL], stage: 1 }, ...hear];
 };
 
 export const allGather: Algorithm = (problem) => [
-  { count: problem.count, from: [LOCAL], to: peersOf(problem) },
+  ...sendToAll(problem.count, peersOf(problem)),
   ...collect(problem, 0),
 ];
 
@@ -99,12 +109,11 @@ export const gather: Algorithm = (problem) => {
 
 export const scatter: Algorithm = (problem) => {
   const { rank, root, count, inputs } = problem;
-  if (rank === root) {
-    return [...peersOf(problem).map((peer) => sendBlock(inputs, peer)), { ...sendBlock(inputs, rank), to: [LOCAL] }];
-  }
   // Each receiver alone can tell whether its length is right, so it greets the others only once it knows.
-  const [greet, hear] = greetings(problem, (from, to) => from !== root && to !== root);
-  return [{ count, from: [root], to: [LOCAL] }, greet, hear];
+  const greeting = greetings(problem, (from, to) => from !== root && to !== root).flat();
+  if (rank !== root) return [{ count, from: [root], to: [LOCAL] }, ...greeting];
+  const own = { ...sendBlock(inputs, rank), to: [LOCAL] };
+  return [...peersOf(problem).map((peer) => sendBlock(inputs, peer)), own, ...greeting];
 };
 
 export const allToAll: Algorithm = (problem) => [
@@ -112,4 +121,4 @@ export const allToAll: Algorithm = (problem) => [
   ...collect(problem, problem.inputs.offsets[problem.rank]),
 ];
 
-export const barrier: Algorithm = (problem) => greetings(problem, () => true);
+export const barrier: Algorithm = (problem) => directGreetings(problem, () => true).flat();

@@ -6,10 +6,14 @@ export interface Blocks {
   readonly offsets: readonly number[];
 }
 
+/** The ranks of each node. */
+export type Nodes = readonly (readonly number[])[];
+
 /** One rank's view of a collective. */
 export interface Problem {
   readonly rank: number;
   readonly size: number;
+  readonly nodes: Nodes;
   readonly root: number;
   /** The length of this rank's data, where it is not divided. */
   readonly count: number;
@@ -41,15 +45,11 @@ export function peersOf({ rank, size }: Problem): number[] {
   return Array.from({ length: size - 1 }, (_, distance) => (rank + 1 + distance) % size);
 }
 
-/**
- * A rank that gets a result must have heard from every rank, or it could succeed in a call that others disagree on.
- * Where the data does not see to that, an empty message goes between each pair for which `needed` holds.
- */
-export function greetings(problem: Problem, needed: (from: number, to: number) => boolean): [send: Step, hear: Step] {
-  const { rank } = problem;
-  const peers = peersOf(problem);
-  return [
-    { count: 0, from: [], to: peers.filter((peer) => needed(rank, peer)) },
-    { count: 0, from: peers.filter((peer) => needed(peer, rank)), to: [], stage: 1 },
-  ];
+export function upTo(length: number): number[] {
+  return Array.from({ length }, (_, index) => index);
+}
+
+/** The largest power of two that is at most `value`. */
+export function powerOfTwoIn(value: number): number {
+  return 2 ** (31 - Math.clz32(value));
 }

@@ -1,119 +1,132 @@
-// Chooses how a collective runs. It looks only at the fingerprint and at settings that the ranks have compared, so
-// every rank chooses alike.
+// Chooses how a collective runs. It looks only at the fingerprint, and at settings and conditions that the ranks have
+// compared, so every rank chooses alike.
 import type { ProtocolName, Settings, TunedCollective } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
-import { Kind, nameOf } from '../plan/fingerprint.js';
-import { Box, Inline } from '../transports/layout.js';
-import * as dda from './dda.js';
-import type { Algorithm } from './problem.js';
-import * as ring from './ring.js';
+import { isReduction, Kind, nameOf } from '../plan/fingerprint.js';
+import { MAX_DIRECT_RANKS } from '../transports/geometry.js';
+import { CANDIDATES, type Candidate, type Variant } from './candidates.js';
+import type { Volume } from './loads.js';
+import { type Conditions, Model, type Path } from './model.js';
+import type { Nodes } from './problem.js';
+import { ALL_PROTOCOLS } from './protocols.js';
 
-export interface Choice {
-  /** `Direct` is for a collective that can only go one way, straight between the ranks concerned. */
-  readonly name: 'DDA' | 'Ring' | 'Direct';
-  readonly algorithm: Algorithm;
+export type { Conditions, Path };
+
+/** An algorithm, as the logs and `connectedAlgorithms` name it. */
+export type Family = Exclude<Variant, 'OneShot' | 'TwoShot'> | 'DDA';
+
+export interface Choice extends Candidate {
+  /** `Direct` is for a collective that `NCCL_ALGO` does not govern. */
+  readonly name: Family | 'Direct';
   readonly protocols: readonly ProtocolName[];
+  /** Microseconds. */
+  readonly estimate: number;
 }
 
-interface Candidates {
-  readonly oneShot: Algorithm;
-  readonly twoShot?: Algorithm;
-  /** The collectives that have a choice are those that `NCCL_ALGO` and `NCCL_PROTO` govern. */
-  readonly ring?: Algorithm;
+/** The collectives that `NCCL_ALGO` and `NCCL_PROTO` govern. */
+export const TUNED = [Kind.AllReduce, Kind.Reduce, Kind.ReduceScatter, Kind.Broadcast, Kind.AllGather];
+
+export function familyOf({ variant }: Candidate): Family {
+  return variant === 'OneShot' || variant === 'TwoShot' ? 'DDA' : variant;
 }
 
-export const CANDIDATES: Readonly<Partial<Record<Kind, Candidates>>> = {
-  [Kind.AllReduce]: { oneShot: dda.oneShotAllReduce, twoShot: dda.twoShotAllReduce, ring: ring.allReduce },
-  [Kind.Reduce]: { oneShot: dda.oneShotReduce, twoShot: dda.twoShotReduce, ring: ring.reduce },
-  [Kind.Scan]: { oneShot: dda.scan },
-  [Kind.ExclusiveScan]: { oneShot: dda.exclusiveScan },
-  [Kind.ReduceScatter]: { oneShot: dda.reduceScatter, ring: ring.reduceScatter },
-  [Kind.Broadcast]: { oneShot: dda.broadcast, ring: ring.broadcast },
-  [Kind.AllGather]: { oneShot: dda.allGather, ring: ring.allGather },
-  [Kind.Gather]: { oneShot: dda.gather },
-  [Kind.Scatter]: { oneShot: dda.scatter },
-  [Kind.AllToAll]: { oneShot: dda.allToAll },
-  [Kind.Barrier]: { oneShot: dda.barrier },
-  [Kind.BroadcastValue]: { oneShot: dda.broadcast },
-  [Kind.AllGatherValue]: { oneShot: dda.allGather },
-  [Kind.GatherValue]: { oneShot: dda.gather },
-  [Kind.Split]: { oneShot: dda.allGather },
-  [Kind.Refused]: { oneShot: () => [] },
-};
+const isDirect = (candidate: Candidate) => familyOf(candidate) === 'DDA';
 
-export const ALL_PROTOCOLS: readonly ProtocolName[] = ['LL', 'LL128', 'Simple'];
-
-/** What the tuner assumes of the way between two ranks. */
-export interface Path {
-  /** NCCL's path types: `LOC` within a thread, `SYS` between cores. */
-  readonly type: 'LOC' | 'SYS';
-  /** Microseconds for one hop. */
-  readonly latency: number;
-  /** GB/s. */
-  readonly bandwidth: number;
+/** Those that pass the test, or all of them if none does. */
+function preferring(candidates: readonly Candidate[], test: (candidate: Candidate) => boolean): readonly Candidate[] {
+  return candidates.some(test) ? candidates.filter(test) : candidates;
 }
 
-/** What the ranks have told each other about their machines. None of it is timed, so a rerun chooses alike. */
-export interface Conditions {
-  /** The threads that run the communicator's ranks. */
-  readonly threads: number;
-  /** The job's threads for each core, on the machine where that is highest. */
-  readonly threadsPerCore: number;
-  /** GB/s of the slowest network interface that says; Infinity if all the nodes are one machine; else undefined. */
-  readonly linkSpeed: number | undefined;
-}
+export class Tuner {
+  readonly path: Path;
+  readonly allowsPat: boolean;
+  readonly #settings: Settings;
+  readonly #model: Model;
+  readonly #size: number;
+  readonly #nodes: number;
+  readonly #contenders: (readonly Candidate[] | undefined)[] = [];
 
-const CORE_TO_CORE_US = 0.42;
-const CONTEXT_SWITCH_US = 2;
-const BANDWIDTH = 10;
-
-/** Where threads share cores, a hop lasts until each has had its turn. */
-export function pathOf({ threads, threadsPerCore }: Conditions): Path {
-  const latency = threadsPerCore > 1 ? CONTEXT_SWITCH_US * Math.ceil(threadsPerCore) : CORE_TO_CORE_US;
-  return Object.freeze({ type: threads === 1 ? 'LOC' : 'SYS', latency, bandwidth: BANDWIDTH });
-}
-
-/** One shot saves a hop, and pays for it by reading all of every peer's data. */
-function prefersOneShot({ latency, bandwidth }: Path, size: number, bytes: number): boolean {
-  return ((size - 1) * bytes) / (1000 * bandwidth) <= latency;
-}
-
-/**
- * @param bytes The size of the whole collective, or undefined if the ranks only learn it from each other: then there
- *   is no choice, since a ring must know every length beforehand.
- */
-export function choose(settings: Settings, path: Path, kind: Kind, size: number, bytes: number | undefined): Choice {
-  const { oneShot, twoShot = oneShot, ring } = CANDIDATES[kind] as Candidates;
-  if (!ring || bytes === undefined || size === 1)
-    return { name: 'Direct', algorithm: oneShot, protocols: ALL_PROTOCOLS };
-
-  const collective = nameOf(kind) as TunedCollective;
-  const protocols = settings.protocols[collective];
-  const named = settings.algorithms[collective];
-  if (named.length === 0 || protocols.length === 0) {
-    const message = `No algorithm/protocol available for ${collective}; check NCCL_ALGO and NCCL_PROTO`;
-    throw new CollectiveError('InvalidUsage', message);
+  constructor(settings: Settings, nodes: Nodes, conditions: Conditions) {
+    this.#settings = settings;
+    this.#model = new Model(nodes, conditions);
+    this.#size = this.#model.spread.size;
+    this.#nodes = nodes.length;
+    this.path = this.#model.path;
+    this.allowsPat = this.#size > 1 && (settings.pat === 'auto' ? nodes.length === this.#size : settings.pat === 'on');
   }
-  // Naming only algorithms that do not implement this collective leaves it free.
-  const allowed = named.includes('DDA') || !named.includes('Ring');
-  const direct = settings.config.deterministic || (allowed && settings.ddaEnabled && bytes <= settings.ddaThreshold);
-  if (!direct) return { name: 'Ring', algorithm: ring, protocols };
-  return { name: 'DDA', algorithm: prefersOneShot(path, size, bytes) ? oneShot : twoShot, protocols };
+
+  /** The candidates that the settings and the placement leave for a collective of this size. */
+  contenders(kind: Kind, bytes: number): readonly Candidate[] {
+    const allowsDda = this.#settings.ddaEnabled && bytes <= this.#settings.ddaThreshold;
+    const key = 2 * kind + Number(allowsDda);
+    this.#contenders[key] ??= this.#shortlist(kind, allowsDda);
+    return this.#contenders[key];
+  }
+
+  /** What connecting ahead of use covers: DDA and Ring on one node, and whatever else may be chosen or is enabled. */
+  connectable(kind: Kind): readonly Candidate[] {
+    const chosen = [...this.contenders(kind, 0), ...this.contenders(kind, Infinity)];
+    const always: Partial<Record<Family, boolean>> = {
+      DDA: this.#nodes === 1 && this.#settings.ddaEnabled,
+      Ring: this.#nodes === 1,
+      PAT: this.allowsPat,
+    };
+    return candidatesFor(kind).filter((candidate) => chosen.includes(candidate) || always[familyOf(candidate)]);
+  }
+
+  /** @param measured The ranks learn the lengths from each other, which only works straight between them. */
+  choose(kind: Kind, volume: Volume, measured = false): Choice {
+    const settings = this.#settings;
+    if (measured || this.#size === 1) return this.#quickest(candidatesFor(kind).slice(0, 1), volume);
+    let left = this.contenders(kind, volume.bytes);
+    if (!TUNED.includes(kind)) return this.#quickest(left, volume);
+
+    const collective = nameOf(kind) as TunedCollective;
+    const protocols = settings.protocols[collective];
+    if (settings.algorithms[collective].length === 0 || protocols.length === 0) {
+      const message = `No algorithm/protocol available for ${collective}; check NCCL_ALGO and NCCL_PROTO`;
+      throw new CollectiveError('InvalidUsage', message);
+    }
+    if (this.#nodes === 1) {
+      // One shot saves a hop, and pays for it by reading all of every peer's data.
+      const oneShot = ((this.#size - 1) * volume.bytes) / (1000 * this.path.bandwidth) <= this.path.latency;
+      left = preferring(preferring(left, isDirect), ({ variant }) => variant === (oneShot ? 'OneShot' : 'TwoShot'));
+    }
+    return this.#quickest(left, volume, protocols);
+  }
+
+  #quickest(candidates: readonly Candidate[], volume: Volume, protocols?: readonly ProtocolName[]): Choice {
+    const times = candidates.map(({ load }) => this.#model.time(load(this.#model.spread, volume)));
+    const estimate = Math.min(...times);
+    const best = candidates[times.indexOf(estimate)];
+    const { variant, algorithm, load } = best;
+    const name = protocols ? familyOf(best) : 'Direct';
+    return { variant, algorithm, load, name, protocols: protocols ?? ALL_PROTOCOLS, estimate };
+  }
+
+  #shortlist(kind: Kind, allowsDda: boolean): readonly Candidate[] {
+    const { config, algorithms } = this.#settings;
+    const local = this.#nodes === 1;
+    let left = candidatesFor(kind);
+    // Beyond this, direct exchange would need more slots than there are, and a socket for each pair of ranks.
+    if (!local && this.#size > MAX_DIRECT_RANKS) left = preferring(left, (candidate) => !isDirect(candidate));
+    if (local && (config.deterministic || !TUNED.includes(kind))) return left.filter(isDirect);
+    if (!TUNED.includes(kind)) return left;
+    if (config.deterministic && isReduction(kind))
+      return left.filter((way) => isDirect(way) || way.variant === 'Chain');
+
+    // With one rank on each node, the hierarchical form of PAT would be PAT under another name.
+    const repeatsPat = this.#model.spread.widest === 1 && left.some(({ variant }) => variant === 'PAT');
+    const barred = { DDA: !allowsDda, PAT: !this.allowsPat, Hierarchical: repeatsPat } as Record<Family, boolean>;
+    const usable = left.filter((candidate) => !barred[familyOf(candidate)]);
+    // Naming only algorithms that cannot run this collective leaves it free.
+    const names = algorithms[nameOf(kind) as TunedCollective];
+    const named = preferring(usable, (way) => names.includes(way.variant) || names.includes(familyOf(way)));
+    // On one node the other algorithms only add hops, so they run when there is no other choice.
+    return local ? preferring(named, (way) => isDirect(way) || way.variant === 'Ring') : named;
+  }
 }
 
-/** The most bytes that the allowed protocols carry in the flag's own lines. */
-function besideFlag(protocols: readonly ProtocolName[]): number {
-  if (protocols.includes('LL128')) return Inline.LL128;
-  return protocols.includes('LL') ? Inline.LL : 0;
-}
-
-/** The most bytes that travel inside a mailbox. Simple fills the rest of one, if the lines before are in use. */
-export function inlineBytes(protocols: readonly ProtocolName[], mailboxBytes: number): number {
-  return protocols.includes('LL128') && protocols.includes('Simple') ? mailboxBytes - Box.Data : besideFlag(protocols);
-}
-
-/** The protocol that carries a message of this size. */
-export function protocolOf(protocols: readonly ProtocolName[], bytes: number): ProtocolName {
-  if (protocols.includes('Simple') && (bytes > besideFlag(protocols) || protocols.length === 1)) return 'Simple';
-  return protocols.includes('LL') && (bytes <= Inline.LL || !protocols.includes('LL128')) ? 'LL' : 'LL128';
+function candidatesFor(kind: Kind): readonly Candidate[] {
+  return CANDIDATES[kind] as Candidate[];
 }

@@ -46,7 +46,7 @@ export function logCall(context: Context, call: Call): void {
   context.profiler?.update();
   const { log } = context.settings;
   if (!log.enabled(Subsystem.COLL | Subsystem.TUNING)) return;
-  const { role, peer, signature, count, bytes, algorithm, protocol } = call.plan;
+  const { role, peer, signature, count, bytes, algorithm, variant, estimate, protocol } = call.plan;
   const { kind, type, opId, root } = partsOf(signature);
   const name = role === Role.Collective ? titleOf(kind) : role === Role.Send ? 'Send' : 'Recv';
   log.info(
@@ -56,8 +56,9 @@ export function logCall(context: Context, call: Call): void {
       `root ${role === Role.Collective ? root : peer} comm ${context.handle} [nranks=${context.size}] ` +
       `stream ${streamPointer(call.options.stream)}`,
   );
-  if (role === Role.Collective)
-    log.info(Subsystem.TUNING, `${name}: ${bytes} Bytes -> Algo ${algorithm} proto ${protocol}`);
+  if (role !== Role.Collective) return;
+  const choice = `Algo ${algorithm} proto ${protocol} variant ${variant} time ${estimate.toFixed(1)} us`;
+  log.info(Subsystem.TUNING, `${name}: ${bytes} Bytes -> ${choice}`);
 }
 
 export function logInit(
@@ -72,8 +73,18 @@ export function logInit(
   log.info(Subsystem.INIT, `${origin} ${comm}${name} - Init ${stage}`);
 }
 
-export function logTopology({ settings: { log }, rank }: Context, { rings, path }: Topology): void {
-  if (rank !== 0 || !log.enabled(Subsystem.INIT | Subsystem.GRAPH)) return;
+export function logTopology({ settings, planner, rank }: Context, { rings, trees, path }: Topology): void {
+  const { log } = settings;
+  if (!log.enabled(Subsystem.INIT | Subsystem.GRAPH)) return;
+  const branches = trees.map(({ parent, children }, tree) => {
+    const padded = [...children, -1, -1, -1].slice(0, Math.max(3, children.length));
+    return `[${tree}] ${padded.join('/')}->${rank}->${parent ?? -1}`;
+  });
+  if (trees.length > 0) log.info(Subsystem.INIT, `Trees ${branches.join(' ')}`);
+  if (planner.tuner.allowsPat && settings.patLazyInit && settings.runtimeConnect) {
+    log.info(Subsystem.INIT, 'PAT lazy init enabled: its peers connect at the first collective that uses it');
+  }
+  if (rank !== 0) return;
   const pad = (channel: number) => String(channel).padStart(2, '0');
   for (const [channel, ring] of rings.entries()) {
     log.info(Subsystem.INIT, `Channel ${pad(channel)}/${pad(rings.length)} : ${ring.join(' ')}`);

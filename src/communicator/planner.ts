@@ -1,16 +1,9 @@
 import { oneShotAllReduce } from '../algorithms/dda.js';
-import { type Blocks, blocksOf } from '../algorithms/problem.js';
-import {
-  ALL_PROTOCOLS,
-  type Choice,
-  type Conditions,
-  choose,
-  inlineBytes,
-  type Path,
-  pathOf,
-  protocolOf,
-} from '../algorithms/tuner.js';
+import { blocksOf, type Problem } from '../algorithms/problem.js';
+import { ALL_PROTOCOLS, inlineBytes, protocolOf } from '../algorithms/protocols.js';
+import { type Choice, type Conditions, type Family, familyOf, TUNED, Tuner } from '../algorithms/tuner.js';
 import type { ProtocolName, Settings } from '../config/settings.js';
+import { accumulatorBytes } from '../kernels/table.js';
 import { Subsystem } from '../log/logger.js';
 import { Kind, partsOf } from '../plan/fingerprint.js';
 import { Op } from '../plan/layout.js';
@@ -35,6 +28,9 @@ export interface Plan {
   /** Its lengths are known only on arrival. */
   readonly measured: boolean;
   readonly algorithm: Choice['name'];
+  readonly variant: Choice['variant'];
+  /** Microseconds, by the tuner's model. */
+  readonly estimate: number;
   readonly protocol: ProtocolName;
   /** The size of the whole operation, for the logs. */
   readonly bytes: number;
@@ -52,12 +48,22 @@ export interface Division {
 /** Above every signature. */
 const MEASURED = 2 ** 29;
 const MAX_CACHED_PLANS = 1024;
-const CONNECTED = { DDA: 'Connected all DDA peers', Ring: 'Connected all rings' };
+const GATHERS = [Kind.AllGather, Kind.Split];
+const MESSAGE = { name: 'Direct', variant: 'OneShot', estimate: 0, protocols: ALL_PROTOCOLS } as const;
+const CONNECTED: Record<Family, string> = {
+  DDA: 'Connected all DDA peers',
+  Ring: 'Connected all rings',
+  Tree: 'Connected all trees',
+  PAT: 'Connected binomial trees',
+  Doubling: 'Connected all doubling partners',
+  Hierarchical: 'Connected all lanes',
+  Chain: 'Connected the chain',
+};
 
 /** Makes and caches one communicator's plans, and connects the peers that each needs. */
 export class Planner {
-  readonly connected = new Set<keyof typeof CONNECTED>();
-  readonly path: Path;
+  readonly connected = new Set<Family>();
+  readonly tuner: Tuner;
   readonly #fabric: Fabric;
   readonly #settings: Settings;
   readonly #cache = new Map<number, Map<number, Plan>>();
@@ -65,9 +71,10 @@ export class Planner {
   #last: Plan | undefined;
 
   constructor(fabric: Fabric, settings: Settings, conditions: Conditions) {
-    this.path = pathOf(conditions);
+    this.tuner = new Tuner(settings, fabric.nodes, conditions);
     this.#fabric = fabric;
     this.#settings = settings;
+    if (!settings.patLazyInit) this.#connect((family) => family === 'PAT');
   }
 
   /** A collective in which each rank's data, or each block of it, has `count` elements. */
@@ -86,18 +93,16 @@ export class Planner {
   }
 
   uneven(signature: number, count: number, { inputs, outputs, measured = false }: Division): Plan {
-    const { rank, region } = this.#fabric;
-    const { size } = region.geometry;
-    const { kind, type, root } = partsOf(signature);
-    const divide = (counts?: readonly number[]): Blocks => blocksOf(counts ?? new Array(size).fill(count));
-    const problem = { rank, size, root, count, inputs: divide(inputs), outputs: divide(outputs) };
-
-    const blocks = kind === Kind.AllGather ? problem.outputs : kind === Kind.ReduceScatter ? problem.inputs : undefined;
-    const bytes = type.bytes * (blocks ? blocks.counts.reduce((sum, length) => sum + length) : count);
-    const choice = choose(this.#settings, this.path, kind, size, measured ? undefined : bytes);
+    const { kind, type, opId, root } = partsOf(signature);
+    const problem = this.#problem(root, count, inputs, outputs);
+    const divided = kind === Kind.ReduceScatter ? problem.inputs : GATHERS.includes(kind) ? problem.outputs : undefined;
+    const whole = divided ? divided.counts.reduce((sum, length) => sum + length) : count;
+    const bytes = whole * type.bytes;
+    const volume = { count: whole, bytes, partialBytes: whole * accumulatorBytes(type, opId) };
+    const choice = this.tuner.choose(kind, volume, measured);
     const plan = this.#lower(choice.algorithm(problem), choice, {
       role: Role.Collective,
-      peer: rank,
+      peer: problem.rank,
       signature,
       count,
       measured,
@@ -117,35 +122,57 @@ export class Planner {
     const step = role === Role.Send ? { count, from: [LOCAL], to: [peer] } : { count, from: [peer], to: [LOCAL] };
     const measured = role === Role.Receive && kind === Kind.ValueMessage;
     const about = { role, peer, signature, count, measured, bytes: count * type.bytes };
-    return this.#keep(key, this.#lower([step], { name: 'Direct', protocols: ALL_PROTOCOLS }, about));
+    return this.#keep(key, this.#lower([step], MESSAGE, about));
   }
 
-  /** Connects now what would otherwise be connected at first use. */
+  /** Connects now what the algorithms would otherwise connect at first use. */
   connectAll(): void {
-    const { size } = this.#fabric.region.geometry;
-    if (size === 1) return;
-    const peers = this.#fabric.nodes.flat().filter((peer) => peer !== this.#fabric.rank);
-    this.#fabric.prepare(peers, peers, true);
-    if (this.#settings.ddaEnabled) this.#noteConnected('DDA');
-    this.#noteConnected('Ring');
+    this.#connect(() => true);
   }
 
-  #noteConnected(name: keyof typeof CONNECTED): void {
+  #problem(root: number, count: number, inputs?: readonly number[], outputs?: readonly number[]): Problem {
+    const { rank, nodes, region } = this.#fabric;
+    const { size } = region.geometry;
+    const even = blocksOf(inputs && outputs ? [] : new Array(size).fill(count));
+    const divide = (counts?: readonly number[]) => (counts ? blocksOf(counts) : even);
+    return { rank, size, nodes, root, count, inputs: divide(inputs), outputs: divide(outputs) };
+  }
+
+  #connect(wanted: (family: Family) => boolean): void {
+    if (this.#fabric.region.geometry.size === 1) return;
+    // The longest data takes every way that shorter data does.
+    const problem = this.#problem(0, 2 ** 40);
+    const candidates = TUNED.flatMap((kind) => this.tuner.connectable(kind)).filter((way) => wanted(familyOf(way)));
+    for (const { algorithm } of candidates) this.#prepare(algorithm(problem), true);
+    for (const candidate of candidates) this.#noteConnected(familyOf(candidate));
+  }
+
+  /** Connects the peers that the steps name, and says whether any is on another node. */
+  #prepare(steps: readonly Step[], isCollective: boolean): boolean {
+    const sources = new Set<number>();
+    const targets = new Set<number>();
+    for (const { from, to } of steps) {
+      for (const rank of from[0] === ANY ? this.#fabric.nodes.flat() : from) if (rank >= 0) sources.add(rank);
+      for (const rank of to) if (rank >= 0) targets.add(rank);
+    }
+    return this.#fabric.prepare(sources, targets, isCollective);
+  }
+
+  #noteConnected(name: Family): void {
     if (!this.connected.has(name)) this.#settings.log.info(Subsystem.INIT, CONNECTED[name]);
     this.connected.add(name);
   }
 
   #lower(
     steps: Step[],
-    { name, protocols, algorithm }: Partial<Choice> & Omit<Choice, 'algorithm'>,
-    about: Omit<Plan, 'code' | 'algorithm' | 'protocol' | 'exchange'>,
+    { name, variant, estimate, protocols, algorithm }: Partial<Choice> & Omit<Choice, 'algorithm' | 'load'>,
+    about: Omit<Plan, 'code' | 'algorithm' | 'variant' | 'estimate' | 'protocol' | 'exchange'>,
   ): Plan {
     const fabric = this.#fabric;
     const { size, channels, collectivePool, messagePool, mailboxBytes } = fabric.region.geometry;
     const { role, peer, signature, count, measured, bytes } = about;
     const isCollective = role === Role.Collective;
-    const ranksIn = (side: 'from' | 'to') => new Set(steps.flatMap((step) => step[side]).filter((rank) => rank >= 0));
-    const remote = fabric.prepare(peer === ANY ? fabric.nodes.flat() : ranksIn('from'), ranksIn('to'), isCollective);
+    const remote = this.#prepare(steps, isCollective);
 
     const inline = inlineBytes(protocols, mailboxBytes);
     const code = lower(steps, {
@@ -165,7 +192,20 @@ export class Planner {
     const protocol = protocolOf(protocols, longest * code[Op.Width]);
     const exchange =
       algorithm === oneShotAllReduce && size > 1 && !remote && bytes <= inline && !this.#settings.profiler;
-    return { code, role, peer, signature, count, measured, algorithm: name, protocol, bytes, exchange };
+    return {
+      code,
+      role,
+      peer,
+      signature,
+      count,
+      measured,
+      algorithm: name,
+      variant,
+      estimate,
+      protocol,
+      bytes,
+      exchange,
+    };
   }
 
   #keep(key: number, plan: Plan): Plan {

@@ -1,5 +1,9 @@
+import { joined, placeOf } from '../algorithms/lanes.js';
+import type { Nodes } from '../algorithms/problem.js';
+import { branchOf } from '../algorithms/tree.js';
+import { Kind } from '../plan/fingerprint.js';
 import type { Context } from './context.js';
-import type { Peer, Topology } from './types.js';
+import type { Peer, Topology, TreeBranch } from './types.js';
 
 export function peersOf({ members, endpoint, fabric }: Context): readonly Peer[] {
   const peers: Peer[] = [];
@@ -12,8 +16,21 @@ export function peersOf({ members, endpoint, fabric }: Context): readonly Peer[]
   return Object.freeze(peers);
 }
 
-export function topologyOf({ members, settings, planner }: Context): Topology {
-  const ring = Object.freeze([...members.keys()]);
-  const rings = Object.freeze(new Array(settings.channels).fill(ring));
-  return Object.freeze({ rings, trees: Object.freeze([]), path: planner.path });
+function branchIn(tree: number, nodes: Nodes, rank: number): TreeBranch {
+  const place = placeOf(nodes, rank);
+  const [first, ...others] = nodes[place];
+  if (rank !== first) return { parent: first, children: Object.freeze([]) };
+  const { parent, children } = branchOf(tree, place, nodes.length);
+  return {
+    parent: parent === undefined ? null : nodes[parent][0],
+    children: Object.freeze([...children.map((child) => nodes[child.place][0]), ...others]),
+  };
+}
+
+export function topologyOf({ rank, size, fabric: { nodes }, settings, planner: { tuner } }: Context): Topology {
+  const rings = Object.freeze(new Array(settings.channels).fill(Object.freeze(nodes.flat())));
+  const usesTree = size > 1 && tuner.contenders(Kind.AllReduce, Infinity).some(({ variant }) => variant === 'Tree');
+  const trees =
+    nodes.length > 1 || usesTree ? [0, 1].map((tree) => Object.freeze(branchIn(tree, joined(nodes), rank))) : [];
+  return Object.freeze({ rings, trees: Object.freeze(trees), path: tuner.path });
 }

@@ -112,11 +112,18 @@ export interface Peer {
   readonly transport: TransportName;
 }
 
+/** This rank's neighbours in a tree. The first ranks of the nodes form it, and each has its node's others as children. */
+export interface TreeBranch {
+  /** Null at the root. */
+  readonly parent: number | null;
+  readonly children: readonly number[];
+}
+
 /** How the ranks are joined. */
 export interface Topology {
   /** For each channel, the ranks in the order in which the Ring algorithm passes data. */
   readonly rings: readonly (readonly number[])[];
-  /** Empty: trees join machines, and every job is on one. */
-  readonly trees: readonly never[];
+  /** The two trees of the Tree algorithm. On one node there are none, unless Tree is what `allReduce` has to use. */
+  readonly trees: readonly TreeBranch[];
   readonly path: Path;
 }

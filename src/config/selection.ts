@@ -2,7 +2,19 @@ import { show } from '../errors/invalid.js';
 import { type Grammar, listOf, oneOf, splitList } from './grammar.js';
 
 const COLLECTIVES = ['allReduce', 'reduce', 'broadcast', 'allGather', 'reduceScatter'] as const;
-export const ALGORITHMS = ['DDA', 'Ring', 'Tree', 'PAT', 'CollNetDirect', 'CollNetChain', 'NVLS', 'NVLSTree'] as const;
+const DDA_FORMS = ['OneShot', 'TwoShot'] as const;
+const ONLY_IN_NCCL = ['CollNetDirect', 'CollNetChain', 'NVLS', 'NVLSTree'] as const;
+export const ALGORITHMS = [
+  'DDA',
+  'Ring',
+  'Tree',
+  'PAT',
+  'Doubling',
+  'Hierarchical',
+  'Chain',
+  ...DDA_FORMS,
+  ...ONLY_IN_NCCL,
+] as const;
 export const PROTOCOLS = ['LL', 'LL128', 'Simple'] as const;
 
 /** The collectives whose algorithm and protocol can be chosen. */
@@ -25,6 +37,13 @@ export function unrestricted<Name extends string>(names: readonly Name[]): Selec
   return { text: undefined, allowed: forEvery(names) };
 }
 
+/** What a list that starts with `^` leaves. `DDA` stands for both of its forms, so it goes with either, and they with it. */
+function excluding<Name extends string>(left: readonly Name[]): readonly Name[] {
+  const has = (name: string) => left.includes(name as Name);
+  const gone: readonly string[] = has('DDA') ? (DDA_FORMS.every(has) ? [] : ['DDA']) : DDA_FORMS;
+  return left.filter((name) => !gone.includes(name));
+}
+
 /** `entry(;entry)*`, where an entry is `[collective:][^]name(,name)*` and only the first may omit its collective. */
 export function selectionOf<Name extends string>(names: readonly Name[]): Grammar<Selection<Name>> {
   const list = listOf(names);
@@ -34,15 +53,19 @@ export function selectionOf<Name extends string>(names: readonly Name[]): Gramma
     parse(text, refuse) {
       const entries = splitList(text, ';');
       if (entries.length === 0) refuse('the list is empty');
+      const chosen = (input: string) => {
+        const listed = list.parse(input, refuse);
+        return input.trim().startsWith('^') ? excluding(listed) : listed;
+      };
       let allowed = forEvery(names);
       for (const [index, entry] of entries.entries()) {
         const colon = entry.indexOf(':');
         if (colon >= 0) {
           const prefix = entry.slice(0, colon);
           const collective = collectives.parse(prefix, () => refuse(`${show(prefix)} is not ${collectives.expected}`));
-          allowed[collective] = list.parse(entry.slice(colon + 1), refuse);
+          allowed[collective] = chosen(entry.slice(colon + 1));
         } else if (index === 0) {
-          allowed = forEvery(list.parse(entry, refuse));
+          allowed = forEvery(chosen(entry));
         } else {
           refuse(`after a ";" the collective comes first, as in ${show(`allReduce:${entry}`)}`);
         }

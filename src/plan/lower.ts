@@ -50,7 +50,9 @@ export function lower(steps: readonly Step[], target: Target): Float64Array {
   const emit = (step: Step, flags: number) => {
     const at = cells.length;
     const lag = pipelined ? (step.stage ?? 0) : 0;
-    cells.push(...new Array(Do.Operands).fill(0), ...step.from, ...step.to);
+    for (let cell = 0; cell < Do.Operands; cell++) cells.push(0);
+    for (const rank of step.from) cells.push(rank);
+    for (const rank of step.to) cells.push(rank);
     cells[at + Do.Count] = step.count;
     cells[at + Do.Lag] = lag;
     cells[at + Do.Flags] = flags;

@@ -16,7 +16,7 @@ export interface Step {
   readonly input?: number;
   /** Where `LOCAL` writes. */
   readonly output?: number;
-  /** How many ranks' inputs the result holds. Without it the step copies its one source. */
+  /** How many ranks' inputs the result holds once it is finished. Without it the step copies its one source. */
   readonly reduces?: number;
   /** How many of the first sources are accumulators that earlier steps left unfinished. */
   readonly fromPartial?: number;

@@ -1,13 +1,12 @@
 // Runs consecutive collectives on the model, and holds what they leave against what each collective means.
-import { blocksOf } from '../../../dist/algorithms/problem.js';
-import { inlineBytes } from '../../../dist/algorithms/tuner.js';
+import { blocksOf, upTo } from '../../../dist/algorithms/problem.js';
+import { inlineBytes } from '../../../dist/algorithms/protocols.js';
 import { OPERATORS, TYPE_NAMED } from '../../../dist/kernels/table.js';
 import { isReduction, Kind, signatureOf } from '../../../dist/plan/fingerprint.js';
 import { lower } from '../../../dist/plan/lower.js';
 import { World } from './engine.js';
 import { Memory, RUBBISH, symbols, View, Violation } from './memory.js';
 
-export const upTo = (length) => Array.from({ length }, (_, index) => index);
 const sum = (counts) => counts.reduce((total, count) => total + count, 0);
 
 /** Value collectives, and the exchange in a split, are these on bytes. */
@@ -56,18 +55,20 @@ function isMeasured({ kind, root, auto }, rank) {
   const rootOnly = kind === Kind.Gather || kind === Kind.GatherValue;
   if (rootOnly && rank !== root) return false;
   if (kind === Kind.BroadcastValue) return rank !== root;
+  if (kind === Kind.Split) return false;
   return kind in CARRIERS || (auto && [Kind.AllGather, Kind.Gather, Kind.AllToAll].includes(kind));
 }
 
 /** A rank's lowered plan. One that measures is told no length but its own. */
-function planOf(call, rank, { count, blocks }, { size, channels, collectivePool, mailboxBytes }) {
+function planOf(call, rank, { count, blocks }, { geometry, nodes }) {
+  const { size, channels, collectivePool, mailboxBytes } = geometry;
   const { kind, root, lengths, protocols } = call;
   const measured = isMeasured(call, rank);
   const known = measured && kind === Kind.BroadcastValue ? 0 : count;
   const inputs = blocksOf(lengths[kind === Kind.AllToAll ? rank : 0]);
   const outputs = blocksOf(upTo(size).map((peer) => (measured ? known : (blocks?.[peer]?.count ?? known))));
   const inline = inlineBytes(protocols, mailboxBytes);
-  return lower(call.algorithm({ rank, size, root, count: known, inputs, outputs }), {
+  return lower(call.algorithm({ rank, size, nodes, root, count: known, inputs, outputs }), {
     signature: signatureOf(kind, TYPE_NAMED[call.dtype], OPERATORS.indexOf(call.op), root),
     size,
     channels,
@@ -114,15 +115,16 @@ function checkOutput(call, actor, blocks, output) {
   return orders.join(' ');
 }
 
-function* perform(actor, call, turn, geometry, orders) {
+function* perform(actor, call, turn, world, orders) {
+  const { geometry } = world;
   const { rank } = actor;
   const meaning = meaningOf(call, rank, geometry.size);
   const { blocks = [] } = meaning;
   const { input, output, together } = viewsOf(call, rank, meaning);
   const given = symbols([`${rank}`], 0);
   input.memory.write(actor, input.start, input.length, given);
-  const { scaled } = call.buffers[rank];
-  yield* actor.advance({ code: planOf(call, rank, meaning, geometry), turn, input, output, scaled });
+  const { scaled, listed } = call.buffers[rank];
+  yield* actor.advance({ code: planOf(call, rank, meaning, world), turn, input, output, scaled, listed });
 
   if (!together && input.length > 0 && input.memory.read(actor, 0, input.length).terms !== given.terms) {
     throw new Violation('input', `rank ${rank} has written its input`);
@@ -143,16 +145,17 @@ function* perform(actor, call, turn, geometry, orders) {
  *
  * A call has a `kind`, `algorithm`, `dtype`, `op`, `protocols` and `root`; a `count` where the data is not divided;
  * `lengths[i][j]` for what rank `i` sends `j`, whose first row serves where each rank has one block; `auto`;
- * `inRankOrder`; and for each rank, `buffers`: `{ inPlace, sharedInput, sharedOutput, scaled }`.
+ * `inRankOrder`; and for each rank, `buffers`: `{ inPlace, sharedInput, sharedOutput, scaled, listed }`.
  */
-export function check({ geometry, direct, schedule, calls }) {
+export function check({ geometry, nodes = [upTo(geometry.size)], direct, schedule, calls }) {
   const orders = calls.map(() => new Set());
-  new World(geometry, direct).run(function* (actor) {
+  const world = new World(geometry, nodes, direct);
+  world.run(function* (actor) {
     for (const [turn, call] of calls.entries()) {
       try {
-        yield* perform(actor, call, turn, geometry, orders[turn]);
+        yield* perform(actor, call, turn, world, orders[turn]);
       } catch (error) {
-        error.message += `\nin call ${turn} on ${geometry.size} ranks: ${JSON.stringify(call)}`;
+        error.message += `\nin call ${turn} on ${JSON.stringify(nodes)}: ${JSON.stringify(call)}`;
         throw error;
       }
     }

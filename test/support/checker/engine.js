@@ -3,6 +3,9 @@
 //
 // Each rank does the same things in the same order whatever the schedule, and no condition that has come true turns
 // false again. So one run that ends shows that all do, and vector clocks find the races of every schedule in that run.
+//
+// Between nodes it assumes the worst of the kernel: that it takes a message only when the peer consumes it, and reads
+// the sender's arrays until then.
 import { Do, Flag, Op } from '../../../dist/plan/layout.js';
 import { LOCAL } from '../../../dist/plan/step.js';
 import { Ring } from '../../../dist/transports/layout.js';
@@ -66,6 +69,10 @@ class Link {
   acks = [];
   /** What the sender knows to be consumed. */
   acked = 0;
+
+  constructor(remote) {
+    this.remote = remote;
+  }
 }
 
 class Rank {
@@ -118,7 +125,9 @@ class Rank {
     // The earliest that would do, since another schedule may offer no more than that.
     const ack = link.acks.find((candidate) => candidate.count >= count);
     link.acked = ack.count;
-    this.#learn(ack.clock);
+    // A socket shows only that the data has been read, not what else its reader has seen.
+    if (link.remote) this.clock[ack.rank] = Math.max(this.clock[ack.rank], ack.clock[ack.rank]);
+    else this.#learn(ack.clock);
   }
 
   *#expect(link, remaining) {
@@ -135,7 +144,7 @@ class Rank {
 
   *#measure(steps, pause) {
     for (const step of steps.slice(steps.indexOf(pause) + 1)) {
-      if (!(step.from[0] >= 0 && (step.lands || step.peers.length > 0))) continue;
+      if (!(step.from[0] >= 0 && step.lands)) continue;
       step.count = (yield* this.#expect(this.#world.link(0, step.from[0], this.rank))).remaining;
     }
     let total = 0;
@@ -147,12 +156,12 @@ class Rank {
   }
 
   /** Where peers could read what a step sends without its being staged. */
-  #lendable({ flags, from, reduces, lands }, inputAt, outputAt) {
-    const { input, output, scaled } = this.#call;
-    if (!(flags & Flag.Lends) || flags & Flag.ToPartial) return undefined;
+  #lendable({ flags, from, reduces, lands }, inputAt, outputAt, remote) {
+    const { input, output, scaled, listed } = this.#call;
+    if (listed || !(remote || flags & Flag.Lends) || flags & Flag.ToPartial) return undefined;
     const unsafe = flags & Flag.Overwritten && input.memory === output.memory && input.start === output.start;
-    if (from.includes(LOCAL) && reduces === 0 && !scaled && !unsafe && input.shared) return inputAt;
-    return lands && output.shared ? outputAt : undefined;
+    if (from.includes(LOCAL) && reduces === 0 && !scaled && !unsafe && (remote || input.shared)) return inputAt;
+    return lands && (remote || output.shared) ? outputAt : undefined;
   }
 
   *#transfer(step, chunk) {
@@ -178,29 +187,31 @@ class Rank {
 
     const bytes = count * code[flags & Flag.ToPartial ? Op.PartialWidth : Op.Width];
     const inline = bytes <= code[Op.InlineBytes];
-    const lent = this.#lendable(step, inputAt, outputAt);
     const targets = step.lands ? [outputAt] : [];
     const letters = [];
     let slot;
     for (const peer of step.peers) {
       const link = world.link(channel, rank, peer);
       yield* this.#acked(link, link.messages.length - Ring.Depth + 1);
-      const direct = world.direct(rank, peer);
-      const wanted = flags & Flag.Answers && !inline ? this.#replyPlace(world.link(channel, peer, rank)) : undefined;
+      const { remote } = link;
+      const direct = !remote && world.direct(rank, peer);
+      const lent = remote || direct ? this.#lendable(step, inputAt, outputAt, remote) : undefined;
+      const wanted =
+        flags & Flag.Answers && !inline && !remote ? this.#replyPlace(world.link(channel, peer, rank)) : undefined;
       let at;
       if (wanted) {
         targets.push(wanted);
         at = wanted.readers ? wanted : DELIVERED;
       } else if (!inline) {
-        at = lent && direct ? lent : slot;
+        at = lent ?? slot;
         if (!at) {
           at = slot = yield* this.#takeSlot(channel, bytes);
           targets.push(slot);
         }
       }
-      const offersOutput = flags & Flag.OffersOutput && output.shared && direct;
+      const offersOutput = flags & Flag.OffersOutput && output.shared && direct && !this.#call.listed;
       const offer = offersOutput ? output.at(step.answerAt + done, count) : flags & Flag.OffersSlot && slot;
-      letters.push({ link, at, offer });
+      letters.push({ link, at, offer, onLoan: remote || (at && at === lent) });
     }
 
     let sent = RUBBISH;
@@ -218,11 +229,11 @@ class Rank {
     const clock = this.clock.slice();
     this.clock[rank]++;
     for (const peer of step.from) if (peer !== LOCAL) this.#consume(channel, peer, clock);
-    for (const [index, { link, at, offer }] of letters.entries()) {
+    for (const [index, { link, at, offer, onLoan }] of letters.entries()) {
       const ack = world.link(channel, step.peers[index], rank).received;
       link.messages.push({ turn, remaining, count, value: sent, at, offer, ack, clock, heard: this.heard });
       if (at && at === slot) slot.readers.push([link, link.messages.length]);
-      if (at && at === lent) loans.set(link, link.messages.length);
+      if (onLoan) loans.set(link, link.messages.length);
     }
     yield;
   }
@@ -259,20 +270,22 @@ class Rank {
     const back = this.#world.link(channel, this.rank, peer);
     const { ack, at } = link.messages[link.received++];
     back.acked = Math.max(back.acked, ack);
-    if ((at && at !== DELIVERED) || link.received % Ring.LazyAcks === 0)
-      link.acks.push({ count: link.received, clock });
+    if (link.remote || (at && at !== DELIVERED) || link.received % Ring.LazyAcks === 0)
+      link.acks.push({ count: link.received, rank: this.rank, clock });
   }
 }
 
-/** The ranks of a communicator. `direct(a, b)` says whether two may reach into each other's shared arrays. */
+/** The ranks of a communicator. `direct(a, b)` says whether two of one node may reach into each other's shared arrays. */
 export class World {
   #links;
 
-  constructor(geometry, direct) {
+  constructor(geometry, nodes, direct) {
     this.geometry = geometry;
+    this.nodes = nodes;
     this.direct = direct;
     this.ranks = Array.from({ length: geometry.size }, (_, rank) => new Rank(this, rank));
-    const everyPair = () => this.ranks.map(() => this.ranks.map(() => new Link()));
+    const places = this.ranks.map(({ rank }) => nodes.findIndex((ranks) => ranks.includes(rank)));
+    const everyPair = () => places.map((from) => places.map((to) => new Link(from !== to)));
     this.#links = Array.from({ length: geometry.channels }, everyPair);
   }
 

@@ -1,6 +1,6 @@
 // One rank's part in a generated call: its data, and what the oracle says that it should get.
 import assert from 'node:assert/strict';
-import { inlineBytes } from '../../../dist/algorithms/tuner.js';
+import { inlineBytes } from '../../../dist/algorithms/protocols.js';
 import { Geometry } from '../../../dist/transports/geometry.js';
 import { arrayOf, assertSame, randomArray, reduceOracle } from '../oracle.js';
 import { Arrays, haveSameBytes, repeat } from './arrays.js';
