@@ -1,32 +1,44 @@
-import type { Socket } from 'node:net';
 import { type Gate, openLocalGate } from '../sockets/gate.js';
-import type { Wire } from '../sockets/wire.js';
-import type { Job } from './job.js';
-import type { Message } from './message.js';
+import { isLoopback, plainAddress } from '../sockets/interfaces.js';
+import { encodeMessage, type Wire } from '../sockets/wire.js';
+import { type Hello, type Meeting, type Message, type Report, rivalry } from './message.js';
 
-/** The ranks that wait are told who is missing once an exchange has been still for this long. */
+/** The ranks that wait are told who is missing once an exchange has been still for this long, */
 const STILL_MS = 50;
-
-type Hello = NonNullable<Message['hello']>;
+/** or, since each is told, for this long for each rank. */
+const STILL_MS_PER_RANK = 0.25;
 
 /** Where a job's ranks meet. It runs in rank 0, and answers each exchange once every rank has sent its part. */
 export class Hub {
-  readonly #job: Job;
-  readonly #gate: Promise<Gate | undefined>;
-  readonly #sockets = new Set<Socket>();
-  readonly #members = new Map<number, { wire: Wire<Message>; who: string }>();
+  readonly #size: number;
+  readonly #admitting = new AbortController();
+  readonly #wires = new Set<Wire<Message>>();
+  readonly #members = new Map<number, { wire: Wire<Message>; hello: Hello }>();
   readonly #parts = new Map<number, unknown>();
-  readonly #still = setTimeout(() => this.#tellMissing(), STILL_MS).unref();
-  #error: Message['error'];
+  readonly #reached = new Set<string>();
+  readonly #still: NodeJS.Timeout;
+  #gate: Gate | undefined;
+  #error: Report | undefined;
 
-  constructor(job: Job) {
-    this.#job = job;
-    // If the name is taken, so is rank 0: this rank then joins that hub, which reports the two of them.
-    this.#gate = openLocalGate<Message>(job.id.place, job.id, (wire) => this.#serve(wire)).catch(() => undefined);
+  constructor(size: number) {
+    this.#size = size;
+    this.#still = setTimeout(() => this.#tellMissing(), Math.max(STILL_MS, size * STILL_MS_PER_RANK)).unref();
+  }
+
+  /** Aborts once every rank has come, or the hub has closed. Its ways in then free their names for the next meeting. */
+  get admitting(): AbortSignal {
+    return this.#admitting.signal;
+  }
+
+  /** Lets in the ranks of this machine. False if another process is rank 0 here. */
+  async listen({ place, secret }: Meeting['id'], log?: (text: string) => void): Promise<boolean> {
+    this.#gate = await openLocalGate<Message>(place, { secret, log }, (wire) => this.serve(wire));
+    if (this.admitting.aborted) this.#gate?.close();
+    return this.#gate !== undefined;
   }
 
   /** Tells every rank of an error, unless they have had one. */
-  fail(error: Message['error']): void {
+  fail(error: Report | undefined): void {
     if (this.#error) return;
     this.#error = error;
     this.#broadcast({ error });
@@ -34,16 +46,16 @@ export class Hub {
 
   close(): void {
     clearTimeout(this.#still);
-    this.#gate.then((gate) => gate?.close());
-    for (const socket of this.#sockets) socket.destroySoon();
+    this.#stopAdmitting();
+    for (const { socket } of this.#wires) socket.destroySoon();
   }
 
-  async #serve(wire: Wire<Message>): Promise<void> {
-    const { socket } = wire;
-    this.#sockets.add(socket);
-    let hello: Hello | undefined;
+  /** Takes over a wire that has proved the secret. `greeting` is its first message, if that has been read. */
+  async serve(wire: Wire<Message>, greeting?: Hello): Promise<void> {
+    this.#wires.add(wire);
+    let hello = greeting;
     try {
-      hello = (await wire.receive()).hello as Hello;
+      hello ??= (await wire.receive()).hello as Hello;
       this.#admit(wire, hello);
       for (;;) {
         const { part, error } = await wire.receive();
@@ -54,43 +66,61 @@ export class Hub {
       if (hello)
         this.fail({ code: 'RemoteError', message: `Rank ${hello.rank} (${hello.who}) has gone`, ranks: [hello.rank] });
     } finally {
-      this.#sockets.delete(socket);
-      socket.destroySoon();
+      this.#wires.delete(wire);
+      wire.socket.destroySoon();
     }
   }
 
-  #admit(wire: Wire<Message>, { rank, size, who }: Hello): void {
+  #admit(wire: Wire<Message>, hello: Hello): void {
+    const { rank, size, who } = hello;
     const rival = this.#members.get(rank);
-    if (size !== this.#job.size) {
-      const message = `Rank ${rank} (${who}) says that the job has ${size} ranks, but rank 0 says ${this.#job.size}`;
+    if (size !== this.#size) {
+      const message = `Rank ${rank} (${who}) says that the job has ${size} ranks, but rank 0 says ${this.#size}`;
       this.fail({ code: 'InvalidUsage', message, ranks: [rank] });
     } else if (rival) {
-      const message = `Both ${rival.who} and ${who} claim rank ${rank}; give each rank to one process`;
-      this.fail({ code: 'InvalidUsage', message, ranks: [rank] });
+      this.fail(rivalry(rival.hello, hello));
     }
     if (this.#error) return wire.send({ error: this.#error });
-    this.#members.set(rank, { wire, who });
-    // Freeing the name now lets the same ranks meet there again.
-    if (this.#members.size === size) this.#gate.then((gate) => gate?.close());
+    this.#members.set(rank, { wire, hello });
+    wire.send({ welcome: true });
+    const address = plainAddress(wire.socket.localAddress ?? '');
+    if (address && !isLoopback(address)) this.#reached.add(address);
+    if (this.#members.size === size) this.#stopAdmitting();
+  }
+
+  #stopAdmitting(): void {
+    this.#gate?.close();
+    this.#admitting.abort();
   }
 
   #contribute(rank: number, part: unknown): void {
     if (this.#error) return;
     this.#parts.set(rank, part);
-    if (this.#parts.size < this.#job.size) return void this.#still.refresh();
-    this.#broadcast({ parts: this.#ranks().map((member) => this.#parts.get(member)) });
+    if (this.#parts.size < this.#size) return void this.#still.refresh();
+    const parts = Array.from({ length: this.#size }, (_, member) => this.#parts.get(member));
     this.#parts.clear();
+    try {
+      this.#broadcast({ parts, reached: [...this.#reached] });
+    } catch (error) {
+      const message = `The ranks have too much to exchange. ${(error as Error).message}`;
+      this.fail({ code: 'InvalidUsage', message, ranks: [] });
+    }
   }
 
   #tellMissing(): void {
-    if (this.#parts.size > 0) this.#broadcast({ missing: this.#ranks().filter((rank) => !this.#parts.has(rank)) });
-  }
-
-  #ranks(): number[] {
-    return Array.from({ length: this.#job.size }, (_, rank) => rank);
+    if (this.#parts.size === 0) return;
+    const missing: [number, number][] = [];
+    for (let rank = 0; rank < this.#size; rank++) {
+      if (this.#parts.has(rank)) continue;
+      const run = missing.at(-1);
+      if (run?.[1] === rank - 1) run[1] = rank;
+      else missing.push([rank, rank]);
+    }
+    this.#broadcast({ missing });
   }
 
   #broadcast(message: Message): void {
-    for (const { wire } of this.#members.values()) wire.send(message);
+    const frame = encodeMessage(message);
+    for (const { wire } of this.#members.values()) wire.write(frame);
   }
 }

@@ -1,14 +1,15 @@
-import { hostname } from 'node:os';
-import { setTimeout as delay } from 'node:timers/promises';
-import { type MeetingSettings, readMeetingSettings } from '../config/settings.js';
+import { readMeetingSettings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { formatRanks } from '../errors/ranks.js';
-import { chooseAddresses } from '../sockets/interfaces.js';
-import { type ReachError, reachLocal } from '../sockets/reach.js';
+import { Subsystem } from '../log/logger.js';
+import { chooseAddresses, formatAddress, interfaceOf, isLoopback, plainAddress } from '../sockets/interfaces.js';
 import type { Wire } from '../sockets/wire.js';
 import { Hub } from './hub.js';
-import type { Job } from './job.js';
-import type { Message } from './message.js';
+import { errorOf, type Meeting, type Message } from './message.js';
+import { digest } from './route.js';
+import { Search } from './search.js';
+import type { Job, Surroundings } from './seat.js';
+import { formatId, type JobId, newPlace } from './unique-id.js';
 
 /** What bounds a wait for the other ranks. */
 export interface Limits {
@@ -22,31 +23,26 @@ export interface Limits {
 
 export const WARN_AFTER_MS = 30_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
-const MAX_RETRY_MS = 50;
 
 /** A rank's connection to the others for exchanging a little JSON. Only those who know the job's secret get one. */
 export class Rendezvous {
   readonly #job: Job;
-  readonly #settings: MeetingSettings;
-  readonly #closing = new AbortController();
+  readonly #surroundings: Surroundings;
+  /** Aborts when this rank has no more to do for the ranks to meet. */
+  readonly #meeting = new AbortController();
+  #id: JobId | undefined;
   #hub: Hub | undefined;
+  #search: Search | undefined;
   #wire: Wire<Message> | undefined;
   #missing: number[] | undefined;
+  /** This machine's addresses that have carried the job's traffic. */
+  #proven: string[] = [];
+  #addresses: string[] | undefined;
   #closed = false;
 
-  private constructor(job: Job, settings: MeetingSettings) {
+  private constructor(job: Job, surroundings: Surroundings) {
     this.#job = job;
-    this.#settings = settings;
-  }
-
-  /** The job's secret, the same on every rank. */
-  get secret(): string {
-    return this.#job.id.secret;
-  }
-
-  /** Where other machines can reach this rank, best first. Valid after the first exchange. */
-  addresses(): string[] {
-    return chooseAddresses(this.#settings.network);
+    this.#surroundings = surroundings;
   }
 
   /**
@@ -57,11 +53,32 @@ export class Rendezvous {
     job: Job,
     limits: Limits,
     ready?: Promise<unknown>,
-    settings = readMeetingSettings(),
+    surroundings: Surroundings = readMeetingSettings(),
   ): Promise<Rendezvous> {
-    const rendezvous = new Rendezvous(job, settings);
+    const rendezvous = new Rendezvous(job, surroundings);
     await rendezvous.#within(limits, rendezvous.#connect(ready));
     return rendezvous;
+  }
+
+  /** The job's secret, the same on every rank. */
+  get secret(): string {
+    return (this.#id as JobId).secret;
+  }
+
+  /** Where other machines can reach this rank, best first. Valid after the first exchange. */
+  addresses(): string[] {
+    const { network, log } = this.#surroundings;
+    if (!this.#addresses) {
+      this.#addresses = chooseAddresses(network, this.#proven);
+      const listed = this.#addresses.map((address, index) => `[${index}]${interfaceOf(address)}:${address}`);
+      log?.info(Subsystem.INIT | Subsystem.NET, `NET/Socket : Using ${listed.join(' ')}`);
+    }
+    return this.#addresses;
+  }
+
+  /** On rank 0: an id for a new job of these same ranks, which opens no more to the network than this one. */
+  newId(): string {
+    return formatId({ ...(this.#id as JobId), place: newPlace() });
   }
 
   /** Every rank's value, in rank order. One exchange at a time; any failure closes the rendezvous for all. */
@@ -73,7 +90,7 @@ export class Rendezvous {
   close(error?: CollectiveError): void {
     if (this.#closed) return;
     this.#closed = true;
-    this.#closing.abort();
+    this.#meeting.abort();
     if (error) {
       const report = { code: error.code, message: error.message, ranks: error.ranks };
       if (report.ranks.length === 0) {
@@ -88,21 +105,43 @@ export class Rendezvous {
   }
 
   async #connect(ready: Promise<unknown> | undefined): Promise<void> {
-    const { id, rank, size } = this.#job;
+    const { rank, size, launcher, topic } = this.#job;
+    const { signal } = this.#meeting;
     await ready;
-    if (rank === 0 && !this.#closed) this.#hub = new Hub(this.#job);
+    signal.throwIfAborted();
+    if (launcher) this.#log(`rank ${rank} of ${size}, started by ${launcher}`);
+    const { id: given } = this.#job;
+    const id = typeof given === 'function' ? await given(this.#surroundings, signal) : given;
+    signal.throwIfAborted();
+    this.#id = topic ? { ...id, place: digest(id.place, topic) } : id;
+    const meeting = { id: this.#id, rank, size };
+    await this.#open(meeting);
+
     this.#missing = [0];
-    for (let pause = 1; !this.#closed; pause = Math.min(pause * 1.1, MAX_RETRY_MS)) {
-      try {
-        this.#wire = await reachLocal(id.place, id.secret, this.#closing.signal);
-        return this.#wire.send({ hello: { rank, size, who: `pid ${process.pid} on ${hostname()}` } });
-      } catch (error) {
-        if ((error as ReachError).denied) {
-          throw new CollectiveError('InvalidUsage', 'Rank 0 has another secret; give every rank the same id');
-        }
-      }
-      await delay(pause);
+    this.#search = new Search(meeting, signal);
+    this.#wire = await this.#search.hub();
+    const { socket } = this.#wire;
+    if (this.#closed) socket.destroy();
+    if (!socket.localAddress || !socket.remoteAddress) return;
+    const own = plainAddress(socket.localAddress);
+    if (!isLoopback(own)) this.#proven = [own];
+    this.#log(`reached rank 0 at ${formatAddress(socket.remoteAddress, socket.remotePort as number)} from ${own}`);
+  }
+
+  /** Opens what this rank must for the others to find the hub. */
+  async #open(meeting: Meeting): Promise<void> {
+    const { id, rank, size } = meeting;
+    if (rank === 0) {
+      this.#hub = new Hub(size);
+      // If the name is taken, so is rank 0: this rank then joins that hub, which reports the two of them.
+      if (!(await this.#hub.listen(id, (text) => this.#surroundings.log?.warn(text)))) return;
     }
+    if (!id.route || (rank > 0 && !id.route.roaming)) return;
+    const { openEntrance } = await import('./entrance.js');
+    const opening = openEntrance(meeting, this.#hub, this.#surroundings, this.#hub?.admitting ?? this.#meeting.signal);
+    // The door of an id is needed only if the ranks turn out to be on several machines.
+    if (!id.route.roaming) return opening;
+    opening.catch(({ code, message }) => this.#hub?.fail({ code, message: `Rank 0 failed: ${message}`, ranks: [0] }));
   }
 
   async #exchange<T>(value: T): Promise<T[]> {
@@ -110,18 +149,34 @@ export class Rendezvous {
     this.#missing = undefined;
     wire.send({ part: [value] });
     for (;;) {
-      const { parts, missing, error } = await wire.receive().catch((cause) => {
+      const {
+        parts,
+        reached = [],
+        missing,
+        error,
+      } = await wire.receive().catch((cause) => {
         throw new CollectiveError('RemoteError', 'Rank 0 has gone', { ranks: [0], cause });
       });
-      if (parts) return parts as T[];
-      if (error) throw new CollectiveError(error.code, error.message, { ranks: error.ranks });
-      this.#missing = missing;
+      if (error) throw errorOf(error);
+      this.#missing = missing?.flatMap(([first, last]) =>
+        Array.from({ length: last - first + 1 }, (_, at) => first + at),
+      );
+      if (!parts) continue;
+      this.#meeting.abort();
+      if (this.#proven.length === 0) this.#proven = reached;
+      return parts as T[];
     }
+  }
+
+  #log(text: string): void {
+    this.#surroundings.log?.info(Subsystem.INIT | Subsystem.BOOTSTRAP, `Bootstrap: ${text}`);
   }
 
   async #within<T>({ timeout, since = performance.now(), signal, warn }: Limits, work: Promise<T>): Promise<T> {
     const absent = () => (this.#missing ? formatRanks(this.#missing) : 'the other ranks');
-    const timers: NodeJS.Timeout[] = [];
+    const account = () => this.#search?.account ?? '';
+    // What is waited for may not keep the thread alive.
+    const timers = [setInterval(() => {}, MAX_TIMER_MS)];
     const after = (ms: number, action: () => void) => {
       const left = since + ms - performance.now();
       if (timeout !== Infinity) timers.push(setTimeout(action, Math.min(Math.max(left, 0), MAX_TIMER_MS)));
@@ -132,11 +187,11 @@ export class Rendezvous {
       if (signal?.aborted) abort();
       signal?.addEventListener('abort', abort);
       if (warn && performance.now() - since < WARN_AFTER_MS) {
-        after(WARN_AFTER_MS, () => warn(`Still waiting for ${absent()} to join`));
+        after(WARN_AFTER_MS, () => warn(`Still waiting for ${absent()} to join${account()}`));
       }
       after(timeout, () => {
         const message = `Gave up after ${timeout} ms waiting for ${absent()} to join; start them, or raise \`timeout\``;
-        reject(new CollectiveError('Timeout', message, { ranks: this.#missing }));
+        reject(new CollectiveError('Timeout', message + account(), { ranks: this.#missing }));
       });
     });
     try {

@@ -24,7 +24,7 @@ export interface HostAndPort {
   readonly port: number;
 }
 
-export const LAUNCHERS = ['auto', 'none', 'tsccl', 'torchrun', 'pmix', 'pmi', 'slurm', 'kubernetes'] as const;
+export const LAUNCHERS = ['auto', 'none', 'torchrun', 'pmix', 'pmi', 'slurm', 'kubernetes'] as const;
 const MIN_SECRET_LENGTH = 16;
 
 export const isPort = (port: unknown) => Number.isInteger(port) && (port as number) >= 1 && (port as number) <= 65_535;

@@ -59,7 +59,9 @@ export interface Settings extends MeetingSettings {
 
 const DEFAULT_INIT_TIMEOUT = 120_000;
 const BOOT_ID = '/proc/sys/kernel/random/boot_id';
-const THIS_HOST = existsSync(BOOT_ID) ? `${hostname()}/${readFileSync(BOOT_ID, 'utf8').trim()}` : hostname();
+/** Equal for processes under one running kernel; empty where that does not say. */
+export const BOOT = existsSync(BOOT_ID) ? readFileSync(BOOT_ID, 'utf8').trim() : '';
+const THIS_HOST = BOOT ? `${hostname()}/${BOOT}` : hostname();
 
 function openLog(values: Values): Logger {
   return new Logger({

@@ -11,7 +11,8 @@ export function announceAbsence(id: string, rank: number, size: number, signal: 
   const error = new CollectiveError('RemoteError', message, { ranks: [rank] });
 
   // This hub answers the ranks that come later,
-  const hub = new Hub(job);
+  const hub = new Hub(size);
+  hub.listen(job.id).catch(() => {});
   hub.fail({ code: error.code, message, ranks: error.ranks });
   signal.addEventListener('abort', () => hub.close());
   if (rank === 0) return;

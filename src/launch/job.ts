@@ -1,4 +1,4 @@
-import { createUniqueId } from '../bootstrap/unique-id.js';
+import { formatId, localId } from '../bootstrap/unique-id.js';
 import { type Failure, failureOfExit, failureOfThrown } from './failure.js';
 import { MergedOutput } from './output.js';
 import { startProcessRank } from './process-rank.js';
@@ -46,7 +46,7 @@ export class Job {
   readonly running = new Map<number, Rank>();
 
   readonly #spec: JobSpec;
-  readonly #id = createUniqueId();
+  readonly #id = formatId(localId());
   readonly #over = new AbortController();
   readonly #outputs = [new MergedOutput(process.stdout), new MergedOutput(process.stderr)];
   readonly #results = new Map<number, unknown>();

@@ -41,7 +41,8 @@ function abstractAddress(name: string): Buffer {
   return Buffer.concat([Buffer.of(AF_UNIX, 0, 0), Buffer.from(name)]);
 }
 
-function isSameUser(connection: number): boolean {
+/** Whether the other end of a Unix socket belongs to this process's user. */
+export function isSameUser(connection: number): boolean {
   const credentials = new Uint32Array(3);
   const read = getsockopt(connection, SOL_SOCKET, SO_PEERCRED, credentials, Uint32Array.of(credentials.byteLength));
   return read === 0 && credentials[1] === process.geteuid?.();

@@ -1,5 +1,4 @@
 import { AssertionError } from 'node:assert';
-import { createUniqueId } from '../bootstrap/unique-id.js';
 import type { Communicator } from '../communicator/communicator.js';
 import { init } from '../communicator/init.js';
 import type { Stream } from '../communicator/stream.js';
@@ -66,7 +65,7 @@ export class TestContext {
   /** Collective: a new communicator of all the ranks, destroyed when the test ends. */
   async communicator(config: Config = {}): Promise<Communicator> {
     const { rank, size } = this;
-    const [id] = await this.#scope.team.step('communicator()', rank === 0 ? createUniqueId() : '');
+    const id = await this.#scope.team.newId('communicator()');
     return this.use(await init({ ...config, id, rank, size, signal: this.signal }));
   }
 

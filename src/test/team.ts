@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import type { Job } from '../bootstrap/job.js';
 import { Rendezvous } from '../bootstrap/rendezvous.js';
 import { CollectiveError } from '../errors/collective-error.js';
@@ -11,8 +10,7 @@ const FOREVER = { timeout: Infinity };
 
 /** Joins a meeting of the job's ranks that is apart from those of `init` and from those with another `topic`. */
 export function meet(job: Job, topic: string): Promise<Rendezvous> {
-  const place = createHash('sha256').update(`${job.id.place} ${topic}`).digest('hex');
-  return Rendezvous.join({ ...job, id: { ...job.id, place } }, { timeout: JOIN_MS });
+  return Rendezvous.join({ ...job, topic }, { timeout: JOIN_MS });
 }
 
 /** The ranks of one test, and the harness's own channel between them. */
@@ -79,6 +77,11 @@ export class Team {
     throw new CollectiveError('Mismatch', `Every rank must make the same collective calls to the harness: ${where}`, {
       ranks,
     });
+  }
+
+  /** Collective: an id for a new job of these ranks. */
+  async newId(step: string): Promise<string> {
+    return (await this.step(step, this.rank === 0 ? this.#steps.newId() : ''))[0];
   }
 
   /** The last step. */
