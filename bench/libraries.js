@@ -10,8 +10,25 @@ const pinned = (rank, argv) => ['taskset', '-c', `${coreOf(rank)}`, ...argv];
 const eachRank = (size, make) => Array.from({ length: size }, (_, rank) => make(rank));
 const isCrowded = (size) => size > CORES.length;
 
+/** What holds each library to a transport. */
+const CONFINED = {
+  shm: { UCX_TLS: 'self,sm', OMPI_MCA_btl: 'self,sm' },
+  tcp: {
+    UCX_TLS: 'self,tcp',
+    UCX_NET_DEVICES: 'lo',
+    UCC_TLS: 'self,ucp',
+    OMPI_MCA_btl: 'self,tcp',
+    OMPI_MCA_btl_tcp_if_include: 'lo',
+    MPIR_CVAR_NOLOCAL: '1',
+    FI_PROVIDER: 'tcp',
+    FI_TCP_IFACE: 'lo',
+    NCCL_P2P_DISABLE: '1',
+    NCCL_SHM_DISABLE: '1',
+  },
+};
+export const TRANSPORTS = Object.keys(CONFINED);
+
 const MPI_ENV = {
-  UCX_TLS: 'self,sm',
   // Otherwise glibc unmaps the libraries' large scratch buffers, and every call pays to fault them in again.
   MALLOC_MMAP_MAX_: '0',
   MALLOC_TRIM_THRESHOLD_: `${2 ** 32}`,
@@ -28,10 +45,10 @@ function mpiRanks(prefix, program) {
       .slice(1);
 }
 
-// Each of Open MPI's shared-memory paths is its fastest at some sizes, so all three compete.
+// Each of Open MPI's paths is its fastest at some sizes, so all three compete.
 const UCX = { OMPI_MCA_pml: 'ucx', OMPI_MCA_pml_ucx_tls: 'any', OMPI_MCA_pml_ucx_devices: 'any' };
 const OPEN_MPI_PATHS = {
-  sm: { OMPI_MCA_pml: 'ob1' },
+  ob1: { OMPI_MCA_pml: 'ob1' },
   ucx: UCX,
   ucc: { ...UCX, OMPI_MCA_coll_ucc_enable: '1', OMPI_MCA_coll_ucc_priority: '100' },
 };
@@ -44,7 +61,7 @@ function openmpi(prefix, scratch) {
     commands: (size, socket) => [
       {
         argv: [...launcher, ...ranks(size, socket)],
-        env: { ...MPI_ENV, ...env, OMPI_MCA_btl: 'self,sm', OMPI_MCA_mpi_yield_when_idle: `${isCrowded(size)}` },
+        env: { ...MPI_ENV, ...env, OMPI_MCA_mpi_yield_when_idle: `${isCrowded(size)}` },
       },
     ],
   }));
@@ -76,6 +93,28 @@ function gloo(prefix) {
   return [{ name: 'gloo', commands }];
 }
 
+export const FLOOR = 'bare socket';
+/** Below the range from which the kernel picks ports. */
+const FIRST_PORT = 20_000 + (process.pid % 90) * 128;
+
+/** Not a library, but the least that one could take over TCP. */
+export function bareSocket(scratch) {
+  const program = join(scratch, 'socket');
+  execFileSync('cc', ['-O3', '-o', program, driver('socket.c')]);
+  const commands = (size, socket) =>
+    eachRank(size, (rank) => ({
+      argv: pinned(rank, [program, socket, ...[rank, size, size / CORES.length, FIRST_PORT].map(String)]),
+    }));
+  return { name: FLOOR, commands };
+}
+
+/** A library held to one transport. */
+export function confined(library, transport) {
+  const commands = (size, socket) =>
+    library.commands(size, socket).map(({ argv, env }) => ({ argv, env: { ...CONFINED[transport], ...env } }));
+  return { ...library, commands };
+}
+
 const PEERS = { openmpi, mpich, gloo };
 export const PEER_NAMES = Object.keys(PEERS);
 
@@ -100,5 +139,5 @@ export async function tscclLibrary() {
       env: { TSCCL_ID: id, TSCCL_RANK: `${rank}`, TSCCL_SIZE: `${size}` },
     }));
   };
-  return { name: 'tsccl', variants: ['alloc/sync', 'plain/sync', 'plain/promise'], commands };
+  return { name: 'tsccl', commands };
 }

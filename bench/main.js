@@ -1,14 +1,15 @@
 // Compares tsccl's all-reduce with Open MPI, MPICH and Gloo. Run it with --help for the options.
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ratioToFastest, sample } from './compare.js';
 import { CORES } from './cores.js';
 import { Job } from './job.js';
-import { PEER_NAMES, peerLibraries, tscclLibrary } from './libraries.js';
+import { bareSocket, confined, FLOOR, PEER_NAMES, peerLibraries, tscclLibrary } from './libraries.js';
 import { parseOptions, USAGE } from './options.js';
 import { heading, row, summary } from './report.js';
 
+const VARIANTS = { shm: ['alloc/sync', 'plain/sync', 'plain/promise'], tcp: ['plain/sync', 'plain/promise'] };
 const PEER_WARM_UP_MS = 100;
 const JIT_WARM_UP_MS = 250;
 
@@ -18,29 +19,43 @@ function jitWarmUp(ranks, isFirst) {
 }
 
 /** Runs `body` with a job of `ranks` ranks of each library. */
-async function withJobs(libraries, ranks, scratch, body) {
+async function withJobs(libraries, { transport, ranks }, scratch, body) {
   const jobs = libraries.map(() => new Job());
   try {
-    for (const [i, job] of jobs.entries()) await job.start(libraries[i], ranks, join(scratch, `${ranks}.${i}`));
+    for (const [i, job] of jobs.entries()) {
+      await job.start(confined(libraries[i], transport), ranks, join(scratch, `${transport}.${ranks}.${i}`));
+      if (transport === 'tcp') await checkUsesLoopback(job, ranks);
+    }
     await body(jobs);
   } finally {
     await Promise.all(jobs.map((job) => job.stop()));
   }
 }
 
-async function compareAt(ranks, bytes, [ourJob, ...peerJobs], variants, options) {
+/** A library that found its way to shared memory would make the comparison meaningless. */
+async function checkUsesLoopback(job, ranks) {
+  const carried = () => Number(readFileSync('/sys/class/net/lo/statistics/tx_bytes', 'utf8'));
+  const [before, bytes] = [carried(), 2 ** 22];
+  await job.check({ variant: 'plain/sync', bytes, inPlace: false });
+  if (carried() - before < 2 * (ranks - 1) * bytes) throw new Error(`${job.name} did not keep to TCP`);
+}
+
+async function compareAt({ transport, ranks }, bytes, [ourJob, ...otherJobs], options) {
+  const variants = VARIANTS[transport];
   const warmUpMs = jitWarmUp(ranks, bytes === options.sizes[0]);
   const contenders = [
-    ...peerJobs.map((job) => ({ name: job.name, job, variant: 'default', warmUpMs: PEER_WARM_UP_MS })),
+    ...otherJobs.map((job) => ({ name: job.name, job, variant: 'default', warmUpMs: PEER_WARM_UP_MS })),
     ...variants.map((variant) => ({ name: variant, job: ourJob, variant, warmUpMs })),
   ];
   const samples = await sample(contenders, { ...options, bytes });
   const table = (names, value) => Object.fromEntries(names.map((name) => [name, value(samples[name])]));
-  const peers = Object.fromEntries(peerJobs.map(({ name }) => [name, samples[name]]));
+  const { [FLOOR]: floor, ...peers } = Object.fromEntries(otherJobs.map(({ name }) => [name, samples[name]]));
   return {
+    transport,
     ranks,
     bytes,
     peers,
+    floor,
     tsccl: table(variants, (times) => times),
     ratios: table(variants, (times) => ratioToFastest(times, Object.values(peers))),
   };
@@ -62,13 +77,15 @@ async function run(options, scratch) {
   const omitted = PEER_NAMES.filter((name) => !options.only.includes(name));
   if (omitted.length > 0) console.log(`Left out: ${omitted.join(', ')}`);
 
-  for (const ranks of options.ranks) {
-    await withJobs([tsccl, ...peers], ranks, scratch, async (jobs) => {
+  for (const setting of options.cases) {
+    const { transport, ranks } = setting;
+    const others = transport === 'tcp' ? [...peers, bareSocket(scratch)] : peers;
+    await withJobs([tsccl, ...others], setting, scratch, async (jobs) => {
       for (const { name, version } of jobs) record.versions[name.split('/')[0]] = version;
-      const names = peers.map(({ name }) => name);
-      console.log(`\n${ranks} ranks\n${heading(names, tsccl.variants)}`);
+      const names = others.map(({ name }) => name);
+      console.log(`\n${ranks} ranks over ${transport}\n${heading(names, VARIANTS[transport])}`);
       for (const bytes of options.sizes) {
-        const result = await compareAt(ranks, bytes, jobs, tsccl.variants, options);
+        const result = await compareAt(setting, bytes, jobs, options);
         record.results.push(result);
         console.log(row(result));
         save();

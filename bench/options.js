@@ -1,10 +1,13 @@
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { PEER_NAMES } from './libraries.js';
+import { PEER_NAMES, TRANSPORTS } from './libraries.js';
+
+const RANKS = { shm: '2,4,8', tcp: '2,4' };
 
 const OPTIONS = {
-  ranks: { type: 'string', default: '2,4,8' },
+  transports: { type: 'string', default: TRANSPORTS.join() },
+  ranks: { type: 'string' },
   sizes: { type: 'string', default: '8,64,256,1K,4K,16K,64K,256K,1M,4M,16M,64M' },
   rounds: { type: 'string', default: '7' },
   only: { type: 'string', default: PEER_NAMES.join() },
@@ -18,13 +21,14 @@ export const USAGE = `Usage: npm run bench -- [options]
 
 Times a float32 sum all-reduce in tsccl and its peers, which bench/install-peers.sh installs.
 
-  --ranks LIST   rank counts (${OPTIONS.ranks.default})
-  --sizes LIST   bytes, with an optional K, M or G (${OPTIONS.sizes.default})
-  --rounds N     turns that each library takes at each size (${OPTIONS.rounds.default})
-  --only LIST    the peers to compare with (${OPTIONS.only.default})
-  --in-place     reduce into the input instead of a separate output
-  --peers DIR    where the peers are installed (bench/.peers)
-  --json FILE    also write every sample to FILE`;
+  --transports LIST  what every library is held to (${OPTIONS.transports.default})
+  --ranks LIST       rank counts (${RANKS.shm} over shm, ${RANKS.tcp} over tcp)
+  --sizes LIST       bytes, with an optional K, M or G (${OPTIONS.sizes.default})
+  --rounds N         turns that each library takes at each size (${OPTIONS.rounds.default})
+  --only LIST        the peers to compare with (${OPTIONS.only.default})
+  --in-place         reduce into the input instead of a separate output
+  --peers DIR        where the peers are installed (bench/.peers)
+  --json FILE        also write every sample to FILE`;
 
 function refuse(flag, expected, text) {
   throw new Error(`--${flag} takes ${expected}; got '${text}'`);
@@ -41,19 +45,23 @@ function size(text) {
   return bytes > 0 && bytes % 4 === 0 ? bytes : refuse('sizes', 'multiples of 4 bytes, such as 8,16K,4M', text);
 }
 
-function peer(name) {
-  return PEER_NAMES.includes(name) ? name : refuse('only', `names from ${PEER_NAMES}`, name);
+function among(flag, names) {
+  return (name) => (names.includes(name) ? name : refuse(flag, `names from ${names}`, name));
 }
 
 export function parseOptions(args) {
   const { values } = parseArgs({ args, options: OPTIONS });
-  const list = (flag) => [...new Set(values[flag].split(','))];
+  const list = (flag, fallback) => [...new Set((values[flag] ?? fallback).split(','))];
   return {
-    // Beyond 128 ranks the sums of the drivers' check pattern are no longer exact in float32.
-    ranks: list('ranks').map((text) => integer('ranks', text, 2, 128)),
+    cases: list('transports')
+      .map(among('transports', TRANSPORTS))
+      .flatMap((transport) =>
+        // Beyond 128 ranks the sums of the drivers' check pattern are no longer exact in float32.
+        list('ranks', RANKS[transport]).map((text) => ({ transport, ranks: integer('ranks', text, 2, 128) })),
+      ),
     sizes: list('sizes').map(size),
     rounds: integer('rounds', values.rounds, 1, 1000),
-    only: list('only').map(peer),
+    only: list('only').map(among('only', PEER_NAMES)),
     inPlace: values['in-place'],
     peers: resolve(values.peers),
     json: values.json,
