@@ -167,7 +167,7 @@ describe('the context', { concurrency: 2 }, () => {
   });
 
   test('takes each transport through setup, connect, transfer and free', { ranks: 3 }, async (t) => {
-    for (const kind of ['P2P', 'SHM']) {
+    for (const kind of ['P2P', 'SHM', 'NET']) {
       const link = await t.transport(kind);
       assert.deepEqual(link.stages, []);
       for (const bytes of [TRANSPORT_SIZES.small, TRANSPORT_SIZES.large]) {

@@ -1,12 +1,13 @@
 // Looks into operations that are not finishing: ranks that disagree or have gone, faults, and deadlines.
 import { WARN_AFTER_MS } from '../bootstrap/rendezvous.js';
 import { listener } from '../engine/driver.js';
-import { tryAdvance } from '../engine/executor.js';
+import { refuseLeftover, tryAdvance } from '../engine/executor.js';
 import { Outcome } from '../engine/fixed.js';
 import { isActive } from '../engine/scheduler.js';
 import { dispute, disputedTurn, strayMessage } from '../health/mismatch.js';
 import { departure, hasDied, isGone, notEntered, notFinished, ranksOf } from '../health/presence.js';
 import { findBreach } from '../health/reach.js';
+import { surveyDelay } from '../health/survey.js';
 import { published, type Verdict } from '../health/verdict.js';
 import { views } from '../memory/window.js';
 import { Fault, Op } from '../plan/layout.js';
@@ -22,8 +23,7 @@ const { f64 } = views;
 
 /** A disagreement waits this long for late ranks, so that the report can say which call is the odd one. */
 const DISPUTE_GRACE_MS = 250;
-/** A collective that has waited this long has the ranks on other nodes report their calls, which takes about as long. */
-const SURVEY_MS = 150;
+const SEARCH_MS = 250;
 /** A socket that has ended is blamed only once there has been time to hear why. */
 const BREACH_GRACE_MS = 2000;
 
@@ -47,25 +47,33 @@ function faultOf({ context, record, description, call }: Operation): Verdict {
   return { code: 'SystemError', message: `There is not enough memory for operation ${description}`, ranks: [] };
 }
 
-/** Large jobs wait longer, since every rank hears every answer. */
-function survey(context: Context, operation: Operation, now: number, urgent: boolean): void {
-  const due = Math.min(SURVEY_MS + context.size / 4, operation.timeout - SURVEY_MS);
-  if (!context.fabric.remote || context.survey?.turn === operation.turn) return;
-  if (!urgent && now - operation.startedAt < due) return;
-  context.survey = { turn: operation.turn, since: now };
-  context.fabric.remote.survey(operation.turn);
+function firstCollective({ pending }: Context): Operation | undefined {
+  for (const operation of pending) if (operation.turn > 0) return operation;
+  return undefined;
 }
 
-function knowsWhoIsLate(context: Context, now: number): boolean {
-  const collective = [...context.pending].find(({ turn }) => turn > 0);
-  if (!context.fabric.remote || !collective) return true;
-  survey(context, collective, now, true);
-  return now - (context.survey?.since ?? now) >= SURVEY_MS;
+function knowsEveryCall(context: Context, now: number): boolean {
+  const collective = firstCollective(context);
+  return !collective || context.survey.isComplete(collective.turn, now);
+}
+
+/**
+ * Sockets hold so much that ranks which only send can be further apart than their logs reach. But a message that is
+ * left over from an earlier turn shows that they disagreed.
+ */
+function lookForLeftovers(collective: Operation, now: number): void {
+  const { context, record } = collective;
+  if (!context.fabric.remote || now < context.searchAt) return;
+  context.searchAt = now + SEARCH_MS;
+  withEngine(() => {
+    if (!isStuck(collective) || f64[record + Op.Fault] !== Fault.None) return;
+    for (const peer of context.fabric.dialledPeers()) refuseLeftover(collective.record, peer);
+  });
 }
 
 function checkDeadline(operation: Operation, now: number): void {
   const waited = now - operation.startedAt;
-  if (waited >= operation.timeout && knowsWhoIsLate(operation.context, now)) {
+  if (waited >= operation.timeout && knowsEveryCall(operation.context, now)) {
     const { ranks, text } = absentees(operation);
     const message = `Timed out after ${operation.timeout} ms: ${text}. See what holds it up, or raise \`timeout\``;
     giveUp(operation, { code: 'Timeout', message, ranks });
@@ -113,19 +121,22 @@ function auditContext(context: Context, now: number, final: boolean): void {
   if (verdict) return fail(context, verdict);
 
   const operations = [...pending];
-  const collective = operations.find(({ turn }) => turn > 0);
+  const collective = firstCollective(context);
   const faulty = operations.find(({ record }) => f64[record + Op.Fault] !== Fault.None);
   const disputed = disputedTurn(fabric, collective?.turn ?? context.turn);
-  if (collective) survey(context, collective, now, disputed !== undefined);
+  if (collective && now - collective.startedAt >= surveyDelay(context.size) && knowsEveryCall(context, now)) {
+    lookForLeftovers(collective, now);
+  }
   if (disputed !== undefined) {
     context.disputedSince = Math.min(context.disputedSince, now);
     const late = notEntered(fabric, disputed).some((rank) => !gone.has(rank));
-    if (final || !late || now - context.disputedSince >= DISPUTE_GRACE_MS) fail(context, dispute(fabric, disputed));
+    const waited = knowsEveryCall(context, now) && now - context.disputedSince >= DISPUTE_GRACE_MS;
+    if (final || !late || waited) fail(context, dispute(fabric, disputed));
     return;
   }
 
   if (faulty) {
-    if (faulty.turn > 0 && f64[faulty.record + Op.Fault] === Fault.Mismatch && !knowsWhoIsLate(context, now)) return;
+    if (faulty.turn > 0 && f64[faulty.record + Op.Fault] === Fault.Mismatch && !knowsEveryCall(context, now)) return;
     return withEngine(() => {
       // The peer logged its call before it sent, but perhaps only after we looked.
       if (disputedTurn(fabric, collective?.turn ?? context.turn) === undefined) fail(context, faultOf(faulty));

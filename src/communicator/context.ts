@@ -3,6 +3,7 @@ import type { Settings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { announceLeaving } from '../health/presence.js';
 import { Profiler } from '../health/profiler.js';
+import { Survey } from '../health/survey.js';
 import type { Verdict } from '../health/verdict.js';
 import { Subsystem } from '../log/logger.js';
 import { ANY } from '../plan/step.js';
@@ -34,6 +35,7 @@ export class Context {
   /** The same on every rank, and different for every communicator. */
   readonly hash: string;
   readonly fabric: Fabric;
+  readonly survey: Survey;
   readonly planner: Planner;
   readonly profiler: Profiler | undefined;
   /** Every rank lives in this thread, so waiting cannot bring a call that has not been made; */
@@ -53,8 +55,8 @@ export class Context {
   /** When a disagreement, and a socket that had broken, were first seen. */
   disputedSince = Infinity;
   brokenSince = Infinity;
-  /** The last turn for which the ranks on other nodes were asked for their calls, and when. */
-  survey: { readonly turn: number; readonly since: number } | undefined = undefined;
+  /** When to look again for messages that are left over. */
+  searchAt = 0;
 
   constructor(membership: Membership, settings: Settings) {
     const { endpoint, members, regions } = membership;
@@ -73,6 +75,7 @@ export class Context {
       endpoint.release();
       throw error;
     }
+    this.survey = new Survey(this.fabric);
     const threads = new Set(members.map((member) => endpoint.places[member].thread));
     this.allInThread = threads.size === 1 && threads.has(Neighbour.self.id);
     this.inThread = this.allInThread && !this.fabric.remote;

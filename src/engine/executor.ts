@@ -20,6 +20,7 @@ interface Executor {
   exchange(input: number, output: number, turn: number, polls: number): Outcome;
   landingStep(op: number, from: number): number;
   noteCore(): void;
+  refuseLeftover(op: number, peer: number): void;
   stepAfter(step: number): number;
 }
 
@@ -55,7 +56,7 @@ const host = {
 const module = new WebAssembly.Module(readFileSync(new URL('./executor.wasm', import.meta.url)));
 const executor = new WebAssembly.Instance(module, { env: { memory }, 'host.js': host }).exports as unknown as Executor;
 
-export const { exchange, noteCore, stepAfter } = executor;
+export const { exchange, noteCore, refuseLeftover, stepAfter } = executor;
 const { advance, landingStep } = executor;
 
 /** Advances an operation. A system call that fails is left in the record, like any other fault. */

@@ -10,6 +10,8 @@ export interface Report {
   readonly standing: Standing;
   /** The turn that it is stuck in, for which it wants to hear everybody's calls. */
   readonly asks?: number;
+  /** The turns that it knows others to be asking about. */
+  readonly answers: readonly number[];
   readonly verdict?: SharedVerdict;
 }
 

@@ -28,7 +28,7 @@ export class Outpost implements Remote {
   readonly #words: number;
   readonly #wordCells: number;
   readonly #dialled = new Set<number>();
-  #surveyed = 0;
+  readonly #answers = new Map<number, readonly number[]>();
 
   constructor(network: Network, part: Pick<Enrolment, 'comm' | 'rank' | 'members' | 'member'>, settings: Settings) {
     const { comm, members } = part;
@@ -64,8 +64,11 @@ export class Outpost implements Remote {
   }
 
   survey(turn: number): void {
-    if (turn !== this.#surveyed) this.#network.tell('survey', this.#enrolment.comm, turn);
-    this.#surveyed = turn;
+    this.#network.tell('survey', this.#enrolment.comm, turn);
+  }
+
+  hasAnswered(rank: number, turn: number): boolean {
+    return this.#answers.get(rank)?.includes(turn) ?? false;
   }
 
   announce(verdict: SharedVerdict): void {
@@ -85,8 +88,10 @@ export class Outpost implements Remote {
     void left.then(() => giveState(this.#words, this.#wordCells));
   }
 
-  hearReport(member: number, { standing, verdict }: Report): void {
-    copyStanding(this.member(this.#ranks.get(member) as number), standing);
+  hearReport(member: number, { standing, answers, verdict }: Report): void {
+    const rank = this.#ranks.get(member) as number;
+    copyStanding(this.member(rank), standing);
+    this.#answers.set(rank, answers);
     if (verdict) this.onVerdict(verdict);
   }
 

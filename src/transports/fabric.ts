@@ -9,7 +9,7 @@ import type { Region } from './region.js';
 import type { Remote } from './remote.js';
 import { type Connector, chooseTransport, mayShareMemory, type Offer, shm, type Transport } from './transport.js';
 
-const { f64 } = views;
+const { i32, f64 } = views;
 
 function poolCells(slots: number, readers: number): number {
   return Pool.Entries + slots * (1 + 2 * readers);
@@ -106,6 +106,16 @@ export class Fabric {
       for (let channel = 0; collective && channel < channels; channel++) this.remote?.dial(channel, peer);
     }
     return peers.some((peer) => !this.neighbours[peer]);
+  }
+
+  /** The peers that have a socket to this rank for collectives, whether or not it has needed them itself. */
+  dialledPeers(): number[] {
+    const { remote, neighbours } = this;
+    const peers = [...neighbours.keys()].filter(
+      (peer) => remote && Atomics.load(i32, remote.socketWord(0, peer) / 4) > 0,
+    );
+    for (const peer of peers) this.#connect(peer);
+    return peers;
   }
 
   free(): void {

@@ -21,6 +21,7 @@ export interface Remote {
   catchUp(): void;
   /** Has every rank keep this one told of its calls, until this one has finished a turn. */
   survey(turn: number): void;
+  hasAnswered(rank: number, turn: number): boolean;
   announce(verdict: SharedVerdict): void;
   onVerdict: (verdict: SharedVerdict) => void;
   /** Sends this rank's last calls, and resolves once those of the ranks that left before it have come. */

@@ -3,6 +3,7 @@ import { Do, Fault, Op } from '../../plan/layout.js';
 import { Box, Fab, Link } from '../../transports/layout.js';
 import { get, int, set } from './cells.js';
 import { allocateOutput } from './host.js';
+import { headerOf } from './inflow.js';
 import { expect, expectFrame, hasMessage, isSocket } from './link.js';
 
 export function stepAfter(step: i32): i32 {
@@ -34,6 +35,13 @@ export function chooseSender(op: i32, from: i32): boolean {
     return true;
   }
   return false;
+}
+
+/** Faults an operation if the next frame from a peer belongs to an earlier turn. */
+export function refuseLeftover(op: i32, peer: i32): void {
+  const link = int(op, Op.Links) + peer * Link.Size;
+  if (!hasMessage(op, link)) return;
+  if (load<i32>(headerOf(int(link, Link.Socket)), Box.Turn) - int(op, Op.Turn) < 0) expectFrame(op, link, peer, -1, 0);
 }
 
 /** Once every sender has announced its length, lays the blocks end to end in the output. */

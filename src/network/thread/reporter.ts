@@ -64,11 +64,12 @@ export class Reporter {
 
   #post(given = this.#final): void {
     const { comm, members, member, closed } = this.#enrolment;
-    const standing = given ?? standingOf(member, Math.min(...this.#asks.values()));
+    const answers = [...new Set(this.#asks.values())];
+    const standing = given ?? standingOf(member, Math.min(...answers));
     // The block may have been freed under us.
     if (!given && Atomics.load(i32, closed) !== 0) return;
     if (this.#ownAsk !== undefined && standing.finished >= this.#ownAsk) this.#ownAsk = undefined;
-    const report = { comm, size: members.length, standing, asks: this.#ownAsk, verdict: this.#verdict };
+    const report = { comm, size: members.length, standing, asks: this.#ownAsk, answers, verdict: this.#verdict };
     const text = JSON.stringify(report);
     if (text === this.#posted) return;
     this.#posted = text;
