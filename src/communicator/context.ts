@@ -18,6 +18,9 @@ export interface Lane {
   last: Ticket | undefined;
 }
 
+/** How long a rank that exits in the middle of an operation waits for its sockets, which that may have filled. */
+const UNFINISHED_PATIENCE_MS = 1000;
+
 /** Every communicator of this thread that still holds resources. */
 export const openContexts = new Set<Context>();
 
@@ -100,12 +103,13 @@ export class Context {
     return lane;
   }
 
-  /** Frees everything. No operation may be pending. */
+  /** Frees everything. No operation may be pending, unless this thread is exiting. */
   release(): void {
     if (!openContexts.delete(this)) return;
     announceLeaving(this.fabric);
     this.profiler?.close();
-    this.fabric.remote?.leave(this.failure ? 0 : this.settings.config.timeout);
+    const patience = this.pending.size > 0 ? UNFINISHED_PATIENCE_MS : this.settings.config.timeout;
+    this.fabric.remote?.leave(this.failure ? 0 : patience);
     this.fabric.free();
     this.fabric.region.leave(this.endpoint.commons);
     this.endpoint.release();

@@ -6,7 +6,7 @@ import { ring } from '../os/bell.js';
 import { currentCore, yieldCore } from '../os/cores.js';
 import { addressOf } from '../os/libc.js';
 import { memcpy } from '../os/pages.js';
-import { receive, send, sendParts } from '../os/socket.js';
+import { awaitUnsent, receive, send, sendParts } from '../os/socket.js';
 import { Fault, Op } from '../plan/layout.js';
 import { reachFar } from '../transports/neighbour.js';
 import { Outcome } from './fixed.js';
@@ -47,6 +47,7 @@ const host = {
   send,
   sendParts,
   receive,
+  awaitUnsent,
   ring,
   reachFar,
   allocateOutput,

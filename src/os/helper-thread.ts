@@ -25,8 +25,8 @@ export function startHelperThread(
     name,
     workerData: { ...data, tscclProgram: program.href, tscclBoot: boot, tscclPort: port2 },
     transferList: [port2],
-    // None of the application's loaders, preloads or streams.
-    execArgv: [],
+    // None of the application's loaders, preloads or streams. Output that nobody reads would keep the process alive.
+    execArgv: ['--no-warnings'],
     env: {},
     stdout: true,
     stderr: true,

@@ -5,11 +5,11 @@ import { addressOf, bind, check, errno } from './libc.js';
 const MSG_TRUNC = 0x20;
 const MSG_DONTWAIT_NOSIGNAL = 0x40 | 0x4000;
 const F_DUPFD_CLOEXEC = 1030;
-const SIOCOUTQ = 0x5411;
+const [SIOCOUTQ, SIOCOUTQNSD] = [0x5411, 0x894b];
 const [SOL_SOCKET, SO_KEEPALIVE] = [1, 9];
 const [IPPROTO_IP, IP_TOS] = [0, 1];
 const [IPPROTO_IPV6, IPV6_TCLASS] = [41, 67];
-const [IPPROTO_TCP, TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT, TCP_INFO] = [6, 4, 5, 6, 11];
+const [IPPROTO_TCP, TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT, TCP_INFO, TCP_NOTSENT_LOWAT] = [6, 4, 5, 6, 11, 25];
 const TCP_CLOSE = 7;
 const MAX_KEEPALIVE_SECONDS = 32_767;
 const MAX_KEEPALIVE_PROBES = 127;
@@ -103,10 +103,23 @@ export function silenceOf(fd: number): number {
   return infoBytes[2] > 1 || infoBytes[3] > 1 ? info[LAST_ACK_RECEIVED] : 0;
 }
 
+const queued = new Int32Array(1);
+
 /** Whether the peer's host has yet to acknowledge something, and still could. */
 export function isDelivering(fd: number): boolean {
-  const queued = Int32Array.of(0);
   ioctl(fd, SIOCOUTQ, queued);
   readInfo(fd);
   return queued[0] > 0 && infoBytes[0] !== TCP_CLOSE;
+}
+
+/**
+ * Positive if the kernel has put everything on the wire. Otherwise the socket polls as writable only once it has, until
+ * this is called `again` and succeeds.
+ */
+export function awaitUnsent(fd: number, again: boolean): number {
+  ioctl(fd, SIOCOUTQNSD, queued);
+  const sent = queued[0] === 0;
+  if (sent === Boolean(again)) setOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, sent ? 0 : 1);
+  if (sent) return 1;
+  return isDelivering(fd) ? Transfer.WouldBlock : Transfer.Failed;
 }

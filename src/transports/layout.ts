@@ -32,6 +32,8 @@ export const enum Sock {
   /** The bytes of the oldest waiting message that the kernel has taken. */
   Written,
   NextInBacklog,
+  /** The number of messages known to have left the kernel, or -1 while that is awaited. */
+  Checked,
   /** The address of what has been read ahead, and the offsets in that between which it is unread. */
   Buffer,
   Start,

@@ -8,6 +8,7 @@ import { endTiming, startTiming } from './host.js';
 import { isAcked } from './link.js';
 import { hasFailed, logCall, logFinished } from './member.js';
 import { flush, flushFresh } from './outflow.js';
+import { mayPart } from './parting.js';
 import { allowPolls } from './patience.js';
 import { hadTraffic, resetTraffic } from './socket.js';
 import { transfer } from './transfer.js';
@@ -28,6 +29,12 @@ function hasLoansBack(op: i32): boolean {
     while (!isAcked(link, get(link, Link.Lent))) if (!mayWaitFor(link)) return false;
   }
   return true;
+}
+
+/** Whether nothing needs this rank or its arrays any more. */
+function hasLetGo(op: i32, remote: boolean): boolean {
+  if (remote && (get(op, Op.Backlog) !== 0 || !mayPart(op))) return false;
+  return get(op, Op.Lends) === 0 || hasLoansBack(op);
 }
 
 function runChunk(op: i32, step: i32, chunk: f64): i32 {
@@ -80,7 +87,7 @@ export function advance(op: i32, polls: i32): Outcome {
 
   if (remote) flushFresh(op);
 
-  if (round < get(op, Op.Rounds) || get(op, Op.Backlog) !== 0 || (get(op, Op.Lends) !== 0 && !hasLoansBack(op))) {
+  if (round < get(op, Op.Rounds) || !hasLetGo(op, remote)) {
     return spent > 0 || hadTraffic() ? Outcome.Moved : Outcome.Waiting;
   }
   if (get(op, Op.Timings) !== 0) endTiming(op);

@@ -16,6 +16,7 @@ export declare function memcpy(target: f64, source: f64, bytes: i32): void;
 export declare function send(fd: i32, address: f64, bytes: i32): i32;
 export declare function sendParts(fd: i32, parts: f64, count: i32): i32;
 export declare function receive(fd: i32, address: f64, bytes: i32): i32;
+export declare function awaitUnsent(fd: i32, again: boolean): i32;
 export declare const base: f64;
 export declare function yieldCore(): void;
 export declare function currentCore(): i32;

@@ -6,13 +6,13 @@ import { get, int, set } from './cells.js';
 import { base, receive } from './host.js';
 import { copyBytes, copyVectors } from './move.js';
 import { flushFresh } from './outflow.js';
-import { descriptorOf, isOpen, POLLIN, succeeded } from './socket.js';
+import { descriptorOf, isOpen, isReady, POLLIN } from './socket.js';
 
 function read(op: i32, socket: i32, address: f64, bytes: i32): i32 {
   flushFresh(op);
   if (!isOpen(socket, POLLIN)) return 0;
   const result = receive(descriptorOf(socket), base + address, bytes);
-  return succeeded(socket, result, POLLIN) ? result : 0;
+  return isReady(socket, result, POLLIN) ? result : 0;
 }
 
 function unread(socket: i32): i32 {

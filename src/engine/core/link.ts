@@ -71,7 +71,8 @@ export function expectFrame(op: i32, link: i32, peer: i32, remaining: f64, bytes
   const isCount = announced >= 0 && announced <= MAX_COUNT && ceil<f64>(announced) === announced;
   if (!isCount || load<i32>(box, Box.Flag) !== int(link, Link.Received) + 1) return refuse(op, Fault.Garbled, peer);
   if (accept(op, box, peer, remaining) === 0) return 0;
-  return remaining < 0 || load<i32>(box, Box.Bytes) === bytes ? box : refuse(op, Fault.Garbled, peer);
+  const due = remaining < 0 ? min<f64>(announced, get(op, Op.Chunk)) * get(op, Op.Width) : (bytes as f64);
+  return (load<i32>(box, Box.Bytes) as f64) === due ? box : refuse(op, Fault.Garbled, peer);
 }
 
 function noteAck(link: i32, lowBits: i32): void {

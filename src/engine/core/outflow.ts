@@ -5,7 +5,7 @@ import { Box, Link, Ring, Sock } from '../../transports/layout.js';
 import { Scratch } from '../fixed.js';
 import { get, int, set } from './cells.js';
 import { base, send, sendParts } from './host.js';
-import { descriptorOf, isOpen, POLLOUT, succeeded } from './socket.js';
+import { descriptorOf, isOpen, isReady, POLLOUT } from './socket.js';
 
 /** Something has been posted since the last flush. */
 let fresh = false;
@@ -45,7 +45,7 @@ function flushLink(link: i32): boolean {
     parts === 1
       ? send(fd, load<i64>(Scratch.Parts) as f64, load<i32>(Scratch.Parts + 8))
       : sendParts(fd, base + (Scratch.Parts as f64), parts);
-  if (!succeeded(socket, result, POLLOUT)) return false;
+  if (!isReady(socket, result, POLLOUT)) return false;
 
   let written = int(socket, Sock.Written) + result;
   for (; next !== end && written >= Box.Data + load<i32>(boxOf(link, next), Box.Bytes); next++) {

@@ -40,8 +40,8 @@ function watch(socket: i32, events: i32): void {
   store<i32>(entry, load<i32>(entry, 4) | events, 4);
 }
 
-/** Takes note of a socket call's result, and says whether it moved anything. */
-export function succeeded(socket: i32, result: i32, events: i32): boolean {
+/** Takes note of a socket call's result, and says whether it succeeded. */
+export function isReady(socket: i32, result: i32, events: i32): boolean {
   if (result > 0) traffic |= result;
   else if (result === WOULD_BLOCK) watch(socket, events);
   else set(socket, Sock.Ended, (int(socket, Sock.Ended) | events) as f64);
