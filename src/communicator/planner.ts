@@ -190,8 +190,7 @@ export class Planner {
     code[Op.Count] = count;
     const longest = steps.reduce((most, step) => Math.max(most, step.count), 0);
     const protocol = protocolOf(protocols, longest * code[Op.Width]);
-    const exchange =
-      algorithm === oneShotAllReduce && size > 1 && !remote && bytes <= inline && !this.#settings.profiler;
+    const exchange = algorithm === oneShotAllReduce && size > 1 && bytes <= inline && !this.#settings.profiler;
     return {
       code,
       role,

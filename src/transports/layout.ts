@@ -56,7 +56,9 @@ export const enum Dial {
 export const enum Frame {
   /** The data of a frame up to this long is read along with its header, into a buffer of this many bytes. */
   Short = 32768,
-  Ahead = Short + 4096,
+  Ahead = Short + 64,
+  /** A read goes beyond the frame that it is for only up to here. What it brings has to be moved before the next. */
+  Batch = 2048,
 }
 
 export const enum Ring {

@@ -10,6 +10,7 @@ import { hasArrived } from './link.js';
 import { mayPollAgain, maySpend } from './patience.js';
 
 const POLLS_PER_YIELD: i32 = 600;
+const POLLS_PER_SYSTEM_CALL: i32 = 200;
 const POLLS_PER_SEARCH: i32 = 20;
 
 let yields: i32 = 0;
@@ -42,6 +43,11 @@ function mayYield(): boolean {
 /** Lets a moment pass in waiting for a peer, unless patience has run out. */
 export function mayWaitFor(link: i32): boolean {
   return isCrowded() && sharesCore(link) ? mayYield() : mayPollAgain();
+}
+
+/** The same for a peer behind a socket, whose core is not known. */
+export function mayWaitForSocket(): boolean {
+  return isCrowded() ? mayYield() : maySpend(POLLS_PER_SYSTEM_CALL);
 }
 
 /** Whether this step or a later one lacks a message from a peer on this core. */

@@ -46,7 +46,8 @@ export function headerOf(socket: i32): i32 {
 /** Whether the next frame's header has come. `bytes` is the data that it should have, if that is known. */
 export function hasHeader(op: i32, socket: i32, bytes: i32): boolean {
   if (get(socket, Sock.HasHeader) !== 0) return true;
-  if (!fill(op, socket, Box.Data, bytes > Frame.Short ? Box.Data : Frame.Ahead)) return false;
+  if (!fill(op, socket, Box.Data, bytes > Frame.Short ? Box.Data : max<i32>(Box.Data + bytes, Frame.Batch)))
+    return false;
   copyVectors(headerOf(socket), firstUnread(socket), Box.Data);
   skip(socket, Box.Data);
   set(socket, Sock.HasHeader, 1);
@@ -55,7 +56,7 @@ export function hasHeader(op: i32, socket: i32, bytes: i32): boolean {
 
 /** Whether a frame's data has all come. If it is long, it goes to `place`, which must be the same on every try. */
 export function hasData(op: i32, socket: i32, bytes: i32, place: f64): boolean {
-  if (bytes <= Frame.Short) return fill(op, socket, bytes, Frame.Ahead);
+  if (bytes <= Frame.Short) return fill(op, socket, bytes, max<i32>(bytes, Frame.Batch));
   // It is too late now to withdraw a receive.
   set(op, Op.State, State.Moving as f64);
   let landed = int(socket, Sock.Landed);
