@@ -55,12 +55,21 @@ export function reduceUp(lane: Lane, { count, input, output, holder }: Block, { 
   for (const { place, isLeaf } of children) {
     (isLeaf && lane.nodes[place].length === 1 ? raw : partial).push(memberAt(lane, place));
   }
-  const from = partial.concat(raw, wholeNode(lane));
-  const becomesPartial = lane.size > 2;
-  const fold = { count, from, input, becomesPartial, reduces: lane.size, fromPartial: partial.length };
-  if (parent === undefined) return { ...fold, to: holder === undefined ? [] : [operandOf(lane, holder)], output };
-  const to = [memberAt(lane, parent)];
-  return from.length === 1 ? { count, from, input, to, becomesPartial } : { ...fold, to, toPartial: true };
+  const from = [...partial, ...raw, ...wholeNode(lane)];
+  const isRoot = parent === undefined;
+  const folds = isRoot || from.length > 1;
+  const owner = holder === undefined ? [] : [operandOf(lane, holder)];
+  return {
+    count,
+    from,
+    input,
+    to: isRoot ? owner : [memberAt(lane, parent)],
+    output,
+    reduces: folds ? lane.size : undefined,
+    fromPartial: partial.length,
+    toPartial: folds && !isRoot,
+    becomesPartial: lane.size > 2,
+  };
 }
 
 /** Hands a block to the node's children and its ranks. */

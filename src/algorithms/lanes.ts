@@ -59,7 +59,9 @@ export function operandOf(lane: Lane, rank: number): number {
 
 /** Every rank of this node, as the sources or the targets of a step. */
 export function wholeNode({ nodes, place, index }: Lane): number[] {
-  return [...nodes[place].toSpliced(index, 1), LOCAL];
+  const ranks = nodes[place].toSpliced(index, 1);
+  ranks.push(LOCAL);
+  return ranks;
 }
 
 /** Plans of equal length, taking turns step by step, so that one has work while another waits. */
@@ -75,19 +77,21 @@ export function inLanes(problem: Problem, nodes: Nodes, lanes: number, planOf: (
   const { rank } = problem;
   const first = firstLane(problem, nodes);
   const plans = upTo(lanes).map((index) => planOf({ ...first, index }));
-  return plans[0].flatMap((_, at) => {
-    const steps: Step[] = [];
-    const results: Step[] = [];
-    let own: Step[] = [];
-    for (const [index, plan] of plans.entries()) {
-      const member = nodes[first.place][index];
-      const { count, from, to, input, output, becomesPartial, stage } = plan[at];
-      if (member === rank) own = [plan[at]];
-      else {
-        if (from.includes(rank)) steps.push({ count, from: [LOCAL], input, to: [member], becomesPartial, stage });
-        if (to.includes(rank)) results.push({ count, from: [member], to: [LOCAL], output, stage });
-      }
+  const members = nodes[first.place];
+  const own = plans[members.indexOf(rank)];
+  const steps: Step[] = [];
+  for (let at = 0; at < plans[0].length; at++) {
+    for (let index = 0; index < lanes; index++) {
+      const { count, from, input, becomesPartial, stage } = plans[index][at];
+      if (plans[index] === own || !from.includes(rank)) continue;
+      steps.push({ count, from: [LOCAL], input, to: [members[index]], becomesPartial, stage });
     }
-    return steps.concat(own, results);
-  });
+    if (own) steps.push(own[at]);
+    for (let index = 0; index < lanes; index++) {
+      const { count, to, output, stage } = plans[index][at];
+      if (plans[index] !== own && to.includes(rank))
+        steps.push({ count, from: [members[index]], to: [LOCAL], output, stage });
+    }
+  }
+  return steps;
 }

@@ -23,14 +23,14 @@ const chunkOf = (bytes: number) => Math.min(bytes, CHUNK_BYTES);
 const withinNodes = ({ widest }: Spread, hops: number) => (widest > 1 ? hops : 0);
 
 function sum(a: Load, b: Load): Load {
-  const messages = a.messages + b.messages;
   return {
     hops: a.hops + b.hops,
     nearHops: a.nearHops + b.nearHops,
-    messages,
+    messages: a.messages + b.messages,
     bytes: a.bytes + b.bytes,
     senders: a.senders,
     touched: a.touched + b.touched,
+    folders: a.folders,
     filling: (a.filling ?? 0) + (b.filling ?? 0),
   };
 }
@@ -67,7 +67,8 @@ export const ring: LoadOf = ({ size, nodes }, { bytes }) => {
     messages: steps,
     bytes: (bytes * steps) / size,
     senders: nodes,
-    touched: bytes,
+    touched: 2 * bytes,
+    folders: size,
   };
 };
 
@@ -76,7 +77,16 @@ export function line(inRankOrder: boolean): LoadOf {
   return ({ size, nodes }, { bytes }) => {
     const hops = (inRankOrder ? size : nodes) - 1;
     const filling = (size - 2) * chunkOf(bytes);
-    return { hops, nearHops: size - 1 - hops, messages: 1, bytes, senders: hops, touched: 2 * bytes, filling };
+    return {
+      hops,
+      nearHops: size - 1 - hops,
+      messages: 1,
+      bytes,
+      senders: hops,
+      touched: 2 * bytes,
+      folders: size,
+      filling,
+    };
   };
 }
 
@@ -86,7 +96,7 @@ function circle(spread: Spread, bytes: number, lanes: number, passes: number): L
   const messages = passes * (nodes - 1);
   const sent = (bytes * (nodes - 1)) / nodes / lanes;
   const nearHops = withinNodes(spread, passes * nodes);
-  return { hops, nearHops, messages, bytes: sent, senders: nodes * lanes, touched: (bytes * widest) / lanes };
+  return { hops, nearHops, messages, bytes: sent, senders: nodes * lanes, touched: (2 * widest * bytes) / lanes };
 }
 
 export const pat: LoadOf = (spread, { bytes }) => circle({ ...spread, nodes: spread.size, widest: 1 }, bytes, 1, 1);
@@ -122,15 +132,16 @@ export function trees(most: number): LoadOf {
     const halves = sharesOf(count, most);
     const part = bytes / lanes / halves;
     const hops = heightOf(nodes);
-    const messages = Math.min(2, ((nodes - 1) * halves) / (halves === 2 ? nodes : 1));
-    const sent = Math.max(messages, halves === 2 && nodes > 2 ? 2 : 0) * part;
+    // A node has two children, in one tree or in both together.
+    const messages = Math.min(2, nodes - 1);
+    const sent = messages * part;
     return {
       hops,
       nearHops: withinNodes(spread, halves),
       messages,
       bytes: sent,
       senders: (lanes * halves * (nodes - 1)) / messages,
-      touched: sent + (widest * bytes) / lanes,
+      touched: sent + ((2 * widest - 1) * bytes) / lanes,
       filling: (hops - 1) * chunkOf(part),
     };
   };

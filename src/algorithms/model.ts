@@ -52,8 +52,9 @@ export interface Load {
   readonly messages: number;
   readonly bytes: number;
   readonly senders: number;
-  /** Bytes that the busiest rank reads to fold or copy them. */
+  /** Bytes that the busiest rank folds or copies in memory, and how many ranks do, if not just the senders. */
   readonly touched: number;
+  readonly folders?: number;
   /** Bytes that the later hops of a pipeline wait for before they can start. */
   readonly filling?: number;
 }
@@ -87,12 +88,12 @@ export class Model {
   }
 
   /** Microseconds: the waiting, and then the longest of one rank's work, a core's, and a network interface's. */
-  time({ hops, nearHops, messages, bytes, senders, touched, filling = 0 }: Load): number {
+  time({ hops, nearHops, messages, bytes, senders, touched, folders = senders, filling = 0 }: Load): number {
     const { size, nodes } = this.spread;
     const { message, bandwidth } = this.#medium;
     const sending = messages * message + bytes / (1000 * bandwidth);
     const folding = touched / (1000 * MEDIA.memory.bandwidth);
-    const core = ((sending + folding) * senders * this.#ranksPerCore) / size;
+    const core = ((sending * senders + folding * folders) * this.#ranksPerCore) / size;
     const wire = (bytes * Math.max(1, senders / nodes)) / (1000 * this.#linkSpeed);
     // A hop's latency includes the work of its own message.
     const waiting = hops * this.path.latency - Math.min(hops, messages) * message + nearHops * this.#nearLatency;

@@ -46,10 +46,10 @@ export function peersOf({ rank, size }: Problem): number[] {
 }
 
 export function upTo(length: number): number[] {
-  return Array.from({ length }, (_, index) => index);
+  return new Array(length).fill(0).map((_, index) => index);
 }
 
 /** The largest power of two that is at most `value`. */
 export function powerOfTwoIn(value: number): number {
-  return 2 ** (31 - Math.clz32(value));
+  return 1 << (31 - Math.clz32(value));
 }

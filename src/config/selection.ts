@@ -75,6 +75,9 @@ export function selectionOf<Name extends string>(names: readonly Name[]): Gramma
   };
 }
 
+/** A longer list is spelled by what it leaves out, which keeps it within what `split` exchanges. */
+const MAX_LISTED = 55;
+
 /** A selection in its own grammar, the same for every spelling of it. */
 export function formatSelection<Name extends string>(
   { text, allowed }: Selection<Name>,
@@ -82,7 +85,9 @@ export function formatSelection<Name extends string>(
 ): string {
   if (text === undefined) return 'ALL';
   const lists = COLLECTIVES.map((collective) => {
-    return allowed[collective].length === names.length ? 'ALL' : allowed[collective].join(',') || '^ALL';
+    if (allowed[collective].length === names.length) return 'ALL';
+    const list = allowed[collective].join(',') || '^ALL';
+    return list.length > MAX_LISTED ? `^${names.filter((name) => !allowed[collective].includes(name))}` : list;
   });
   const base = lists.find((list) => lists.filter((other) => other === list).length > lists.length / 2) ?? 'ALL';
   const exceptions = lists.flatMap((list, index) => (list === base ? [] : `${COLLECTIVES[index]}:${list}`));
