@@ -10,9 +10,11 @@ import { MAX_DIRECT_RANKS } from '../dist/transports/geometry.js';
 import { Ring } from '../dist/transports/layout.js';
 import { check } from './support/checker/check.js';
 import { FAULTS } from './support/checker/faults.js';
-import { geometryOf, PLACEMENTS } from './support/placements.js';
+import { blocks, geometryOf, PLACEMENTS } from './support/placements.js';
 
 const MAX_RANKS = 33;
+/** Runs every algorithm at several lengths on every placement, which takes minutes. */
+const EXHAUSTIVE = process.env.TEST_EXHAUSTIVE === '1';
 
 /** A seeded source of choices. */
 function dice(seed) {
@@ -78,6 +80,10 @@ const ALGORITHMS = Object.entries(CANDIDATES).flatMap(([kind, candidates]) =>
     sole: candidates.length === 1,
   })),
 );
+/** Those whose steps depend on how many ranks each node has. The others only follow the order of the nodes. */
+const IN_LANES = ALGORITHMS.filter(
+  ({ kind, name }) => kind !== Kind.Split && ['Tree', 'Doubling', 'Hierarchical'].includes(name),
+);
 const IN_RANK_ORDER = ['OneShot', 'TwoShot', 'Chain'];
 
 function callOf({ kind, name, algorithm }, length, sharing, { size, local, collectivePool }, random) {
@@ -98,8 +104,8 @@ function callOf({ kind, name, algorithm }, length, sharing, { size, local, colle
     listed: takesLists && below(4) === 0,
   }));
   // Enough for a block in every slice, or in both trees of every lane.
-  const blocks = sliced ? size : IN_RANK_ORDER.includes(name) ? 1 : pick([1, Math.min(size, 2 * local)]);
-  const count = lengths[0].slice(0, blocks).reduce((total, each) => total + each);
+  const parts = sliced ? size : IN_RANK_ORDER.includes(name) ? 1 : pick([1, Math.min(size, 2 * local)]);
+  const count = lengths[0].slice(0, parts).reduce((total, each) => total + each);
   const root = pick([0, size - 1, below(size), below(size)]);
   // The tuner has no choice of algorithm when lengths are learned on arrival.
   const auto = name === 'OneShot' && pick([false, true]);
@@ -125,15 +131,17 @@ function mayRun({ name, sole }, nodes, size) {
   return name.endsWith('Shot') ? size > 1 && (nodes.length === 1 || size <= MAX_DIRECT_RANKS) : size > 1;
 }
 
-/** Checks every algorithm at these lengths, in a seeded order on one communicator. */
-function checkAll(nodes, lengths, seed) {
+/** Checks the algorithms at these lengths, in a seeded order on one communicator. */
+function checkAll(algorithms, nodes, lengths, seed) {
   const random = dice(seed);
   const size = nodes.flat().length;
   const geometry = geometryOf(nodes, random.pick([1, 1, 2, 3]), random.pick([undefined, undefined, 4096]));
   const withoutP2p = random.pick([[], [], [], [random.below(size)]]);
-  const calls = ALGORITHMS.filter((algorithm) => mayRun(algorithm, nodes, size)).flatMap((algorithm) =>
-    lengths.map((length) => callOf(algorithm, length, random.pick(Object.keys(SHARING)), geometry, random)),
-  );
+  const calls = algorithms
+    .filter((algorithm) => mayRun(algorithm, nodes, size))
+    .flatMap((algorithm) =>
+      lengths.map((length) => callOf(algorithm, length, random.pick(Object.keys(SHARING)), geometry, random)),
+    );
   check({
     geometry,
     nodes,
@@ -146,12 +154,33 @@ function checkAll(nodes, lengths, seed) {
 describe('every algorithm is right', () => {
   for (let size = 1; size <= MAX_RANKS; size++) {
     test(`on ${size} ranks`, () => {
+      // The work grows with the square of the size, so the larger ones take the lengths and the placements in turn.
       for (const [index, place] of Object.values(PLACEMENTS).entries()) {
-        const nodes = place(size);
-        // The work grows with the square of the size, so the smaller ones can afford longer data.
-        const lengths = size <= 5 ? Object.keys(LENGTHS) : [['short', 'uneven', 'zero', 'chunks'][(size + index) % 4]];
-        checkAll(nodes, lengths, size + 40 * index);
+        const everything = EXHAUSTIVE || size <= 12 || index === 0 || index === 1 + (size % 4);
+        const inTurn = ['short', 'uneven', 'zero', 'chunks', 'uneven'][(size + index) % 5];
+        const lengths =
+          size <= (EXHAUSTIVE ? 12 : 4) ? Object.keys(LENGTHS) : EXHAUSTIVE ? ['short', 'uneven', 'chunks'] : [inTurn];
+        checkAll(everything ? ALGORITHMS : IN_LANES, place(size), lengths, size + 40 * index);
       }
+    });
+  }
+
+  for (const [nodes, ranks] of EXHAUSTIVE
+    ? [
+        [16, 4],
+        [9, 5],
+        [10, 8],
+        [5, 9],
+        [4, 16],
+        [3, 20],
+        [70, 1],
+      ]
+    : [
+        [9, 5],
+        [3, 17],
+      ]) {
+    test(`on ${nodes} nodes of ${ranks} ranks, whose lanes take most of the slots`, () => {
+      checkAll(IN_LANES, blocks(nodes, ranks), ['chunks'], nodes);
     });
   }
 
@@ -171,14 +200,14 @@ describe('every algorithm is right', () => {
 
 describe('the checker rejects a plan', () => {
   for (const [property, faults] of Object.entries(FAULTS)) {
-    for (const [fault, { size = 4, nodes = [upTo(size)], lentInPlace = false, ...given }, spoil] of faults) {
+    for (const [fault, { size = 4, nodes = [upTo(size)], arrays = {}, chunks, ...given }, spoil] of faults) {
       test(`for ${property}, when ${fault}`, () => {
         const geometry = geometryOf(nodes, 1);
         const { slots, slotBytes } = geometry.collectivePool;
-        // Each rank's slice of so many float32 is more than its slots hold.
-        const count = (size * (slots + 2) * slotBytes) / 4;
+        // Unless `chunks` says, each rank's slice of so many float32 is more than its slots hold.
+        const count = size * Math.floor(((chunks ?? slots + 2) * slotBytes) / 4);
         const lengths = Array(size).fill(Array(size).fill(count / size));
-        const buffers = Array(size).fill({ inPlace: lentInPlace, sharedInput: lentInPlace, sharedOutput: lentInPlace });
+        const buffers = Array(size).fill(arrays);
         const sound = {
           dtype: 'float32',
           op: 'sum',

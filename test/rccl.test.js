@@ -55,6 +55,37 @@ async function sumInOneThread(t) {
 }
 
 describe('RCCL', { concurrency: 2 }, () => {
+  const pat = {
+    NCCL_DEBUG: 'INFO',
+    NCCL_DEBUG_SUBSYS: 'INIT',
+    NCCL_PAT_ENABLE: '1',
+    NCCL_PAT_LAZY_INIT: '1',
+    NCCL_ALGO: 'PAT',
+    NCCL_PROTO: 'SIMPLE',
+    NCCL_CUMEM_ENABLE: '0',
+  };
+
+  test('PatLazyInit.DefersConnectionUntilFirstCollective', {
+    nodes: 4,
+    requires: { minRanks: 4, oneRankPerNode: true },
+    env: pat,
+  }, async (t) => {
+    const log = t.captureLog();
+    const comm = await t.communicator();
+    assert.deepEqual(comm.connectedAlgorithms, []);
+    assert.match(log.read(), /PAT lazy init enabled/);
+    assert.doesNotMatch(log.read(), /Connected binomial trees|via NET/);
+    verifyPattern(await comm.allGather(Uint8Array.of(t.rank)), (i) => i);
+    assert.deepEqual(comm.connectedAlgorithms, ['PAT']);
+    assert.match(log.read(), /via NET.*Connected binomial trees/s);
+
+    t.setEnv({ NCCL_PAT_LAZY_INIT: '0' });
+    const before = log.read().length;
+    assert.deepEqual((await t.communicator()).connectedAlgorithms, ['PAT']);
+    assert.match(log.read().slice(before), /via NET.*Connected binomial trees/s);
+    assert.doesNotMatch(log.read().slice(before), /PAT lazy init enabled/);
+  });
+
   test('TrafficClass.ConfiguredTrafficClass', { env: { NCCL_DEBUG: 'INFO' } }, async (t) => {
     const log = t.captureLog();
     const comm = await t.communicator({ trafficClass: 46, name: 'classy' });

@@ -20,6 +20,10 @@ export const PLACEMENTS = {
   uneven: (size) => grouped(size, (rank) => Math.floor(Math.sqrt((rank + (size >> 1)) % size))),
 };
 
+export function blocks(nodes, ranksOnEach) {
+  return upTo(nodes).map((node) => upTo(ranksOnEach).map((rank) => node * ranksOnEach + rank));
+}
+
 export function geometryOf(nodes, channels, bufferBytes) {
   const widest = widestOf(nodes);
   return new Geometry(nodes.flat().length, channels, bufferBytes, false, { local: widest, widest });

@@ -17,6 +17,12 @@ const MODELLED = FLAGS.reduce((bits, name) => bits | Flag[name], 0);
 /** In a message, says that the data is in the receiver's output already. */
 const DELIVERED = Symbol('delivered');
 
+function cellsOf(code, start, end) {
+  const cells = [];
+  for (let at = start; at < end; at++) cells.push(code[at] | 0);
+  return cells;
+}
+
 function stepsOf(code) {
   const steps = [];
   for (let at = Op.Steps; at < code[Op.End]; ) {
@@ -33,8 +39,8 @@ function stepsOf(code) {
       answerAt: code[at + Do.AnswerAt],
       reduces: code[at + Do.Reduces],
       partials: code[at + Do.Partials],
-      from: code.slice(at + Do.Operands, firstTarget),
-      peers: code.slice(firstTarget, lands ? end - 1 : end),
+      from: cellsOf(code, at + Do.Operands, firstTarget),
+      peers: cellsOf(code, firstTarget, lands ? end - 1 : end),
       flags,
       lands,
     });
@@ -105,7 +111,7 @@ class Rank {
 
   /** Runs one call: `code` on the views `input` and `output`. A `scaled` input gains a `*` each time it is scaled. */
   *advance(call) {
-    const code = Array.from(call.code);
+    const { code } = call;
     const steps = stepsOf(code);
     this.#call = { ...call, code, rounds: code[Op.Rounds], loans: new Map() };
     this.heard = 1n << BigInt(this.rank);
@@ -183,6 +189,9 @@ class Rank {
         throw new Violation('pairing', `rank ${rank} takes ${count} elements from a message of ${message.count}`);
       }
       arrivals.push(message);
+      // A socket is read straight into the output, before the step has waited for anything else.
+      const straight = message && step.reduces === 0 && step.lands && world.link(channel, peer, rank).remote;
+      if (straight) outputAt.memory.write(this, outputAt.start, count, RUBBISH);
     }
 
     const bytes = count * code[flags & Flag.ToPartial ? Op.PartialWidth : Op.Width];
