@@ -2,6 +2,10 @@ import type { Gate } from '../sockets/gate.js';
 import type { Wire } from '../sockets/wire.js';
 import type { Hub } from './hub.js';
 import { type Hello, type Message, rivalry } from './message.js';
+import { digest } from './route.js';
+
+/** The Unix socket of the door that an id names. Whoever gets it opens that door. */
+export const keeperOf = (secret: string) => `door-${digest(secret, 'door')}`;
 
 interface Caller {
   readonly wire: Wire<Message>;
@@ -39,7 +43,7 @@ export class Door {
     doors.set(name, door);
     door.#users++;
     const gates = await door.#gates.catch((error) => {
-      doors.delete(name);
+      door.#close([]);
       throw error;
     });
     for (const gate of gates) gate.unref();
@@ -57,8 +61,11 @@ export class Door {
   }
 
   #release(gates: Gate[]): void {
-    if (--this.#users > 0) return;
-    doors.delete(this.#name);
+    if (--this.#users === 0) this.#close(gates);
+  }
+
+  #close(gates: Gate[]): void {
+    if (doors.get(this.#name) === this) doors.delete(this.#name);
     for (const gate of gates) gate.close();
     for (const { socket } of this.#waiting.keys()) socket.destroySoon();
   }

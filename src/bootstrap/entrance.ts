@@ -4,13 +4,12 @@ import { CollectiveError } from '../errors/collective-error.js';
 import { Subsystem } from '../log/logger.js';
 import { type Gate, openGate, openLocalGate } from '../sockets/gate.js';
 import { chooseAddresses, isLoopback, plainAddress } from '../sockets/interfaces.js';
-import { reachLocal } from '../sockets/reach.js';
 import type { Wire } from '../sockets/wire.js';
 import { attempts } from './attempts.js';
-import { Door } from './door.js';
+import { Door, keeperOf } from './door.js';
 import type { Hub } from './hub.js';
 import { helloOf, type Meeting, type Message } from './message.js';
-import { digest, isHome, type Route, thisMachine } from './route.js';
+import { isHome, type Route, thisMachine } from './route.js';
 import { Search } from './search.js';
 import type { Surroundings } from './seat.js';
 
@@ -45,9 +44,6 @@ export async function openForGood(secret: string, surroundings: Surroundings): P
   return { addresses, ports: [port], machine: thisMachine() };
 }
 
-/** The Unix socket of the door that an id names. Whoever gets it opens that door. */
-const keeperOf = (secret: string) => `door-${digest(secret, 'door')}`;
-
 /** Opens the door that an id names, on the machine that made it. Gives nothing if another rank has. */
 async function keepDoor(secret: string, route: Route, surroundings: Surroundings, until: AbortSignal) {
   const open = async (onProven: OnProven): Promise<Gate[]> => {
@@ -71,10 +67,9 @@ async function keepDoor(secret: string, route: Route, surroundings: Surroundings
 async function announce(meeting: Meeting, route: Route, hub: Hub, surroundings: Surroundings): Promise<void> {
   const { secret, place } = meeting.id;
   const { admitting } = hub;
-  const wire = await (isHome(route)
-    ? reachLocal<Message>(keeperOf(secret), secret, admitting)
-    : new Search(meeting, admitting).doorOf(route)
-  ).catch(() => undefined);
+  const search = new Search(meeting, admitting);
+  // On the door's own machine it tries once, since it takes over if the keeper has left.
+  const wire = await (isHome(route) ? search.keeper(admitting) : search.doorOf(route)).catch(() => undefined);
   if (!wire) return;
   const leave = () => wire.socket.destroy();
   admitting.addEventListener('abort', leave);

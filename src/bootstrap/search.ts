@@ -3,6 +3,7 @@ import { formatAddress } from '../sockets/interfaces.js';
 import { ReachError, reach, reachLocal } from '../sockets/reach.js';
 import type { Wire } from '../sockets/wire.js';
 import { attempts } from './attempts.js';
+import { keeperOf } from './door.js';
 import { errorOf, helloOf, type Meeting, type Message } from './message.js';
 import { isHome, type Route } from './route.js';
 
@@ -43,19 +44,22 @@ export class Search {
     throw this.#signal.reason;
   }
 
-  /** A wire to the door at the end of a route. */
+  /** A wire to the door of another machine. */
   doorOf(route: Route): Promise<Wire<Message>> {
     return this.#any(this.#waysTo(route));
   }
+
+  /** The way to the door that an id names, on the machine that made the id. */
+  readonly keeper: Way = (signal) => reachLocal(keeperOf(this.#meeting.id.secret), this.#meeting.id.secret, signal);
 
   readonly #local: Way = (signal) => reachLocal(this.#meeting.id.place, this.#meeting.id.secret, signal);
 
   #ways(): Way[] {
     const { route, lookUp } = this.#meeting.id;
-    if (lookUp) return [async (signal) => this.#waysTo(await this.#noting('store', lookUp(signal)))[0](signal)];
+    if (lookUp) return [async (signal) => this.#waysTo(await this.#noting('store', lookUp(signal), signal))[0](signal)];
     if (!route || this.#meeting.rank === 0) return [this.#local];
-    // The machine that made an id need have no rank, if they are all on one other.
-    return route.roaming && !isHome(route) ? [this.#local, ...this.#waysTo(route)] : this.#waysTo(route);
+    // Rank 0 may be on this machine, and then the ranks need no door.
+    return route.roaming ? [this.#local, ...(isHome(route) ? [this.keeper] : this.#waysTo(route))] : this.#waysTo(route);
   }
 
   #waysTo(route: Route): Way[] {
@@ -64,17 +68,17 @@ export class Search {
     return ports.map((port) => (signal) => {
       const name = addresses.map((address) => `${formatAddress(address, port)} (no answer)`).join(', ');
       if (!this.#tried.has(name)) this.#tried.set(name, name);
-      return this.#noting(name, reach({ addresses, port, secret: this.#meeting.id.secret, signal }));
+      return this.#noting(name, reach({ addresses, port, secret: this.#meeting.id.secret, signal }), signal);
     });
   }
 
-  async #noting<T>(name: string, attempt: Promise<T>): Promise<T> {
+  async #noting<T>(name: string, attempt: Promise<T>, signal: AbortSignal): Promise<T> {
     try {
       const result = await attempt;
       this.#tried.delete(name);
       return result;
     } catch (error) {
-      this.#tried.set(name, (error as Error).message);
+      if (!signal.aborted) this.#tried.set(name, (error as Error).message);
       throw error;
     }
   }
