@@ -10,6 +10,7 @@ import { parseUniqueId } from '../dist/bootstrap/unique-id.js';
 import { socketPath } from '../dist/sockets/gate.js';
 import { assertFilled, assertPending, delay, descriptors, failure, PATIENCE, until } from './support/kit.js';
 import { each, localRanks, MODES, onRanks, owned, runScript, setEnv, startScript } from './support/ranks.js';
+import { knock } from './support/strangers.js';
 
 /** Gives a function that joins a new job from this thread. */
 function newJob(t, size, id = createUniqueId()) {
@@ -273,15 +274,6 @@ describe("a stranger at the job's socket", () => {
     await visit(join);
     await assertPending(...early);
     await assertWorks([...early, join(2)]);
-  }
-
-  /** Connects and writes. Gives what the stranger has been told by the time that it is dropped. */
-  async function knock(path, bytes) {
-    const socket = connect(path).on('error', () => {});
-    const chunks = [];
-    socket.on('data', (chunk) => chunks.push(chunk)).write(bytes);
-    await new Promise((resolve) => socket.on('close', resolve));
-    return Buffer.concat(chunks);
   }
 
   test('with the wrong secret takes no rank, and is told why', (t) =>

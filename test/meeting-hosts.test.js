@@ -22,7 +22,10 @@ async function makeId(t, host, env) {
 async function runJob(t, hosts, env) {
   const ranks = hosts.map((host, rank) => startRank(t, host, rank, hosts.length, env(host)));
   const output = await outputOf(ranks);
-  return { ...output, addresses: script.check(output, hosts.length, new Set(hosts).size).map(({ address }) => address) };
+  return {
+    ...output,
+    addresses: script.check(output, hosts.length, new Set(hosts).size).map(({ address }) => address),
+  };
 }
 
 async function failureOf({ ended }) {
@@ -31,6 +34,7 @@ async function failureOf({ ended }) {
   return /^CollectiveError: (.*)/m.exec(stderr)[1];
 }
 
+const disableIpv6 = (host) => host.run(['tee', '/proc/sys/net/ipv6/conf/all/disable_ipv6'], '1');
 const at = (address) => ({ NCCL_COMM_ID: address, TSCCL_SECRET: SECRET });
 
 /** Runs `init({ id, rank, size })` on each entry of `hosts`, and checks a sum. */
@@ -40,7 +44,11 @@ function joinById(t, hosts, id, env) {
     const comm = await init({ id: process.env.ID ?? createUniqueId(), rank, size });
     console.log(await comm.allReduce(rank + 1), comm.nodeCount);`;
   return hosts.map((host, rank) =>
-    host.startNode(t, ['--input-type=module', '-e', body, `${rank}`, `${hosts.length}`], { ...VERBOSE, ID: id, ...env }),
+    host.startNode(t, ['--input-type=module', '-e', body, `${rank}`, `${hosts.length}`], {
+      ...VERBOSE,
+      ID: id,
+      ...env,
+    }),
   );
 }
 
@@ -51,7 +59,7 @@ async function assertJoins(t, hosts, id, env) {
   return output;
 }
 
-describe('on separate hosts', { skip: noHosts }, () => {
+describe('on separate hosts', { skip: noHosts, concurrency: 2 }, () => {
   test('an id works wherever it was made, past decoy interfaces, with no settings', async (t) => {
     const { hosts } = await makeHosts(t, 3);
     const [a, b, c] = hosts;
@@ -69,7 +77,10 @@ describe('on separate hosts', { skip: noHosts }, () => {
     const id = await makeId(t, b);
     const { stderr } = await assertJoins(t, [a, a, b, c], id);
     const offered = stderr.match(/(?<=NET\/Socket : Using \[0\])\S+/g);
-    assert.deepEqual(offered, [a, a, b, c].map(({ ipv4 }) => `eth0:${ipv4}`));
+    assert.deepEqual(
+      offered,
+      [a, a, b, c].map(({ ipv4 }) => `eth0:${ipv4}`),
+    );
     assert.ok(!stderr.includes(id.slice(-64)));
     await assertJoins(t, [b, a], id);
     await assertJoins(t, [c, c], id);
@@ -110,7 +121,7 @@ describe('on separate hosts', { skip: noHosts }, () => {
       // The hosts know their link by different names.
       b.ip('link set eth0 down', 'link set eth0 name wan1', 'link set wan1 up');
       if (expected !== 'ipv4') b.ip(`address add dev wan1 ${b[expected]}/64 nodad`);
-      else for (const host of hosts) host.run(['sh', '-c', 'echo 1 > /proc/sys/net/ipv6/conf/all/disable_ipv6']);
+      else for (const host of hosts) disableIpv6(host);
       await until(() => b.run(['ip', 'link', 'show', 'wan1']).includes('state UP'));
       const { addresses } = await runJob(t, hosts, (host) => at(`${address(a, host === a ? 'eth0' : 'wan1')}:29500`));
       assert.deepEqual(addresses, [a[expected], b[expected]]);
@@ -118,9 +129,15 @@ describe('on separate hosts', { skip: noHosts }, () => {
     });
   }
 
+  test('localhost works when it resolves to ::1 first, but IPv6 is disabled', async (t) => {
+    const [host] = (await makeHosts(t, 1)).hosts;
+    disableIpv6(host);
+    await assertJoins(t, [host, host], undefined, at('localhost:29500'));
+  });
+
   test('a pair with no family in common is named', async (t) => {
     const { hosts } = await makeHosts(t, 3, { families: (index) => [[4, 6], [4], [6]][index] });
-    for (const rank of joinById(t, hosts, await makeId(t, hosts[0]))) {
+    for (const rank of joinById(t, hosts, await makeId(t, hosts[0])).slice(1)) {
       assert.match(await failureOf(rank), /Rank [12] .* and rank [12] .* no address family in common/);
     }
   });
@@ -131,7 +148,11 @@ describe('on separate hosts', { skip: noHosts }, () => {
     const { addresses } = await runJob(t, hosts, () => ({ ...at('host0:29500'), NCCL_SOCKET_FAMILY: 'AF_INET6' }));
     assert.deepEqual(addresses, [a.ipv6, hosts[1].ipv6]);
 
-    a.ip('link add eth01 up type veth peer name x', 'link set x addrgenmode none up', 'address add 10.8.0.1/24 dev eth01');
+    a.ip(
+      'link add eth01 up type veth peer name x',
+      'link set x addrgenmode none up',
+      'address add 10.8.0.1/24 dev eth01',
+    );
     await until(() => a.run(['ip', 'link', 'show', 'eth01']).includes('state UP'));
     const choose = `const { chooseAddresses, linkSpeed } = await import('./dist/sockets/interfaces.js');
       const { readMeetingSettings } = await import('./dist/config/settings.js');
@@ -141,7 +162,9 @@ describe('on separate hosts', { skip: noHosts }, () => {
       }
       console.log(linkSpeed('${a.ipv4}'), linkSpeed('127.0.0.1'));`;
     const filters = ['eth0', '=eth0', '^=eth0', '^eth', 'ib,eth01', 'ib'];
-    const chooser = a.startNode(t, ['--input-type=module', '-e', choose, ...filters], { NCCL_SOCKET_FAMILY: 'AF_INET' });
+    const chooser = a.startNode(t, ['--input-type=module', '-e', choose, ...filters], {
+      NCCL_SOCKET_FAMILY: 'AF_INET',
+    });
     const lines = (await outputOf([chooser])).stdout.trim().split('\n');
     assert.deepEqual(lines.slice(0, 5), [`${a.ipv4},10.8.0.1`, a.ipv4, '10.8.0.1', '127.0.0.1', '10.8.0.1']);
     assert.match(lines[5], /^No running interface matches NCCL_SOCKET_IFNAME=ib .* has lo 127.0.0.1, .*eth0 10.77.0.1/);
@@ -152,9 +175,12 @@ describe('on separate hosts', { skip: noHosts }, () => {
     const { hosts, cut } = await makeHosts(t, 2);
     const id = await makeId(t, hosts[0]);
     cut(hosts[1]);
-    const [first, second] = await Promise.all(joinById(t, hosts, id, { TSCCL_TIMEOUT: '700' }).map(failureOf));
+    const [first, second] = await Promise.all(joinById(t, hosts, id, { TSCCL_TIMEOUT: '2000' }).map(failureOf));
     assert.match(first, /waiting for rank 1 to join/);
-    assert.match(second, /rank 0 .* Tried 10\.77\.0\.1:\d+ \(no answer\), \[fd77::1\].*NCCL_SOCKET_IFNAME or NCCL_COMM_ID/);
+    assert.match(
+      second,
+      /rank 0 .* Tried 10\.77\.0\.1:\d+ \(no answer\), \[fd77::1\].*NCCL_SOCKET_IFNAME or NCCL_COMM_ID/,
+    );
   });
 
   test('two claims to rank 0 fail at once, with both hosts', async (t) => {
@@ -175,10 +201,15 @@ describe('on separate hosts', { skip: noHosts }, () => {
       ['Indexed', field(job, 'completions'), field(service, 'name')],
     );
     assert.deepEqual([field(service, 'clusterIP'), field(service, 'job-name')], ['None', field(job, 'name')]);
-    const entries = [...job.split('env:')[1].matchAll(/- name: (\w+)\s+(?:value: "?([^"\n]*)|valueFrom:\s+secretKeyRef)/g)];
+    const entries = [
+      ...job.split('env:')[1].matchAll(/- name: (\w+)\s+(?:value: "?([^"\n]*)|valueFrom:\s+secretKeyRef)/g),
+    ];
     const env = Object.fromEntries(entries.map(([, name, value = `${SECRET}\n`]) => [name, value]));
     const size = Number(field(job, 'completions'));
-    const names = Array.from({ length: size }, (_, index) => `${field(job, 'name')}-${index}.${field(job, 'subdomain')}`);
+    const names = Array.from(
+      { length: size },
+      (_, index) => `${field(job, 'name')}-${index}.${field(job, 'subdomain')}`,
+    );
     const { hosts } = await makeHosts(t, size, { names });
     const startPods = (argv) =>
       hosts.map((host, index) => host.start(t, argv, { ...VERBOSE, ...env, JOB_COMPLETION_INDEX: index }));

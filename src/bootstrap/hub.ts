@@ -30,6 +30,12 @@ export class Hub {
     return this.#admitting.signal;
   }
 
+  /** Who the exchange is waiting for, if one has begun. */
+  get missing(): number[] | undefined {
+    if (this.#parts.size === 0) return undefined;
+    return Array.from({ length: this.#size }, (_, rank) => rank).filter((rank) => !this.#parts.has(rank));
+  }
+
   /** Lets in the ranks of this machine. False if another process is rank 0 here. */
   async listen({ place, secret }: Meeting['id'], log?: (text: string) => void): Promise<boolean> {
     this.#gate = await openLocalGate<Message>(place, { secret, log }, (wire) => this.serve(wire));
@@ -108,10 +114,10 @@ export class Hub {
   }
 
   #tellMissing(): void {
-    if (this.#parts.size === 0) return;
+    const ranks = this.missing;
+    if (!ranks) return;
     const missing: [number, number][] = [];
-    for (let rank = 0; rank < this.#size; rank++) {
-      if (this.#parts.has(rank)) continue;
+    for (const rank of ranks) {
       const run = missing.at(-1);
       if (run?.[1] === rank - 1) run[1] = rank;
       else missing.push([rank, rank]);

@@ -173,7 +173,8 @@ export class Rendezvous {
   }
 
   async #within<T>({ timeout, since = performance.now(), signal, warn }: Limits, work: Promise<T>): Promise<T> {
-    const absent = () => (this.#missing ? formatRanks(this.#missing) : 'the other ranks');
+    const missing = () => this.#hub?.missing ?? this.#missing;
+    const absent = () => (missing() ? formatRanks(missing() as number[]) : 'the other ranks');
     const account = () => this.#search?.account ?? '';
     // What is waited for may not keep the thread alive.
     const timers = [setInterval(() => {}, MAX_TIMER_MS)];
@@ -191,7 +192,7 @@ export class Rendezvous {
       }
       after(timeout, () => {
         const message = `Gave up after ${timeout} ms waiting for ${absent()} to join; start them, or raise \`timeout\``;
-        reject(new CollectiveError('Timeout', message + account(), { ranks: this.#missing }));
+        reject(new CollectiveError('Timeout', message + account(), { ranks: missing() }));
       });
     });
     try {

@@ -1,4 +1,4 @@
-import { createHash, createHmac } from 'node:crypto';
+import { createHmac } from 'node:crypto';
 import { readlinkSync } from 'node:fs';
 import { type HostAndPort, isPort, type NetworkSettings } from '../config/network.js';
 import { BOOT } from '../config/settings.js';
@@ -22,12 +22,12 @@ const CANDIDATE_PORTS = 3;
 
 /** A name for these things together, from which they cannot be read. */
 export function digest(key: string, ...things: unknown[]): string {
-  return createHmac('sha256', key).update(JSON.stringify(things)).digest('hex').slice(0, 24);
+  return createHmac('sha256', key).update(JSON.stringify(things)).digest('hex');
 }
 
 /** Equal for processes that can reach each other's Unix sockets. */
 export function thisMachine(): string {
-  return digest('machine', BOOT, readlinkSync('/proc/self/ns/net'));
+  return digest('machine', BOOT, readlinkSync('/proc/self/ns/net')).slice(0, 16);
 }
 
 /** Whether a route leads here. Copies of one virtual machine differ only in their addresses. */
@@ -42,7 +42,7 @@ export function routeTo({ host, port }: HostAndPort): Route {
 /** A few ports that follow from `seed`, for a door that must be named before it can be opened. */
 export function candidatePorts(seed: string, { ports: { first, last } = DEFAULT_PORTS }: NetworkSettings): number[] {
   const count = last - first + 1;
-  const start = createHash('sha256').update(seed).digest().readUInt32LE();
+  const start = Number.parseInt(digest(seed).slice(0, 8), 16);
   const tries = Math.min(CANDIDATE_PORTS, count);
   return Array.from({ length: tries }, (_, index) => first + ((start + index * Math.floor(count / tries)) % count));
 }

@@ -59,7 +59,9 @@ export class Search {
     if (lookUp) return [async (signal) => this.#waysTo(await this.#noting('store', lookUp(signal), signal))[0](signal)];
     if (!route || this.#meeting.rank === 0) return [this.#local];
     // Rank 0 may be on this machine, and then the ranks need no door.
-    return route.roaming ? [this.#local, ...(isHome(route) ? [this.keeper] : this.#waysTo(route))] : this.#waysTo(route);
+    return route.roaming
+      ? [this.#local, ...(isHome(route) ? [this.keeper] : this.#waysTo(route))]
+      : this.#waysTo(route);
   }
 
   #waysTo(route: Route): Way[] {

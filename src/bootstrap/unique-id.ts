@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { readMeetingSettings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { chooseAddresses, isLoopback } from '../sockets/interfaces.js';
@@ -27,7 +27,7 @@ export function localId(): JobId {
 
 /** The id that every rank arrives at from the user's secret and what the job is known by. */
 export function derivedId(secret: string, ...name: unknown[]): JobId {
-  return { place: digest(secret, ...name), secret: createHash('sha256').update(secret).digest('hex') };
+  return { place: digest(secret, 'place', name).slice(0, 24), secret: digest(secret, 'secret', name) };
 }
 
 /** The same, for a job whose rank 0 is at a known address. Ranks may write that address in different ways. */

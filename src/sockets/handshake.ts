@@ -6,6 +6,8 @@ import type { Wire } from './wire.js';
 const MARK = Buffer.from('tsccl\0\0\x01');
 /** The length of the greeting, of the caller's nonce and of a proof. */
 const PART_BYTES = 32;
+/** What each side sends. */
+export const HANDSHAKE_BYTES = 2 * PART_BYTES;
 
 /** How a call ended. `dropped` is after a greeting, and `closed` before one. */
 export type Answer = 'proven' | 'denied' | 'foreign' | 'dropped' | 'closed';

@@ -36,12 +36,9 @@ const ids = new Map<string, Promise<JobId>>();
 /** Introduces the job with this name only once in this thread, unless that fails. */
 export function remembered(name: string, introduce: Introduction): Introduction {
   return (surroundings, signal) => {
-    let id = ids.get(name);
-    if (!id) {
-      id = introduce(surroundings, signal);
-      ids.set(name, id);
-      id.catch(() => ids.delete(name));
-    }
+    const again = () => introduce(surroundings, signal);
+    const id = ids.get(name)?.catch(again) ?? again();
+    ids.set(name, id);
     return id;
   };
 }

@@ -33,7 +33,7 @@ async function handOut(path: string, size: number): Promise<JobId> {
 }
 
 async function ask(path: string, rank: number, signal: AbortSignal): Promise<string | undefined> {
-  const wire = new Wire<string | number>(connect(path).unref());
+  const wire = new Wire<string | number>(connect(path));
   const hangUp = () => wire.socket.destroy(new Error('Given up'));
   signal.addEventListener('abort', hangUp);
   try {
