@@ -159,9 +159,9 @@ describe('a gate', () => {
   });
 
   test('holds a bounded number of silent strangers, and lets in a burst of real callers past them', async (t) => {
-    const { port, close } = await echoGate(t);
+    const { port, close } = await echoGate(t, { callers: 20 });
     let dropped = 0;
-    const strangers = Array.from({ length: MAX_UNPROVEN + 50 }, () => knock(port, '').then(() => dropped++));
+    const strangers = Array.from({ length: MAX_UNPROVEN + 20 + 50 }, () => knock(port, '').then(() => dropped++));
     await until(() => dropped >= 50);
     assert.equal(dropped, 50);
     await Promise.all(Array.from({ length: MAX_UNPROVEN + 100 }, () => assertEchoes(port)));

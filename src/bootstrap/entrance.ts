@@ -19,11 +19,20 @@ const OTHERS_WAIT_MS = 300;
 const RETRY_MS = [20, 500];
 
 type OnProven = (wire: Wire<Message>) => void;
+/** Whom a door is for. */
+type Guests = Pick<Meeting, 'id' | 'size'>;
 
-async function listen(secret: string, at: Partial<Route>, { network, log }: Surroundings, onProven: OnProven) {
+async function listen(guests: Guests, at: Partial<Route>, { network, log }: Surroundings, onProven: OnProven) {
   const loopbackOnly = at.addresses?.every(isLoopback) ?? false;
   const gate = await openGate(
-    { secret, network, loopbackOnly, ports: at.ports, log: (text) => log?.warn(text) },
+    {
+      secret: guests.id.secret,
+      callers: guests.size,
+      network,
+      loopbackOnly,
+      ports: at.ports,
+      log: (text) => log?.warn(text),
+    },
     onProven,
   );
   const where = loopbackOnly ? 'loopback' : 'every interface';
@@ -32,25 +41,30 @@ async function listen(secret: string, at: Partial<Route>, { network, log }: Surr
 }
 
 /** The door on any port, or on those of `at`. A thread has one such for a job, and later users find it open. */
-function ownDoor(secret: string, at: Partial<Route>, surroundings: Surroundings, until?: AbortSignal) {
-  return Door.use(`own ${secret}`, async (onProven) => [await listen(secret, at, surroundings, onProven)], until);
+function ownDoor(guests: Guests, at: Partial<Route>, surroundings: Surroundings, until?: AbortSignal) {
+  return Door.use(
+    `own ${guests.id.secret}`,
+    async (onProven) => [await listen(guests, at, surroundings, onProven)],
+    until,
+  );
 }
 
 /** Opens a door for as long as this thread lives, since its launcher can tell the others of only one. */
-export async function openForGood(secret: string, surroundings: Surroundings): Promise<Route> {
+export async function openForGood(guests: Guests, surroundings: Surroundings): Promise<Route> {
   const addresses = chooseAddresses(surroundings.network);
-  const { port } = await ownDoor(secret, { addresses }, surroundings);
+  const { port } = await ownDoor(guests, { addresses }, surroundings);
   surroundings.log?.info(Subsystem.BOOTSTRAP | Subsystem.NET, `Bootstrap: offering ${addresses.join(', ')}`);
   return { addresses, ports: [port], machine: thisMachine() };
 }
 
 /** Opens the door that an id names, on the machine that made it. Gives nothing if another rank has. */
-async function keepDoor(secret: string, route: Route, surroundings: Surroundings, until: AbortSignal) {
+async function keepDoor(guests: Guests, route: Route, surroundings: Surroundings, until: AbortSignal) {
+  const { secret } = guests.id;
   const open = async (onProven: OnProven): Promise<Gate[]> => {
     const local = await openLocalGate(keeperOf(secret), { secret }, onProven);
     if (!local) throw new Error('Another rank keeps the door');
     try {
-      return [await listen(secret, route, surroundings, onProven), local];
+      return [await listen(guests, route, surroundings, onProven), local];
     } catch (error) {
       local.close();
       throw error;
@@ -65,7 +79,7 @@ async function keepDoor(secret: string, route: Route, surroundings: Surroundings
 
 /** Tells the door that an id names where the hub is, and stays until that door or the hub needs it no more. */
 async function announce(meeting: Meeting, route: Route, hub: Hub, surroundings: Surroundings): Promise<void> {
-  const { secret, place } = meeting.id;
+  const { place } = meeting.id;
   const { admitting } = hub;
   const search = new Search(meeting, admitting);
   // On the door's own machine it tries once, since it takes over if the keeper has left.
@@ -75,7 +89,7 @@ async function announce(meeting: Meeting, route: Route, hub: Hub, surroundings: 
   admitting.addEventListener('abort', leave);
   try {
     const addresses = chooseAddresses(surroundings.network, [plainAddress(wire.socket.localAddress ?? '')]);
-    const { door, port } = await ownDoor(secret, {}, surroundings, admitting);
+    const { door, port } = await ownDoor(meeting, {}, surroundings, admitting);
     door.leadTo(place, hub);
     if (admitting.aborted) return;
     wire.send({ hello: { ...helloOf(meeting), route: { addresses, ports: [port], machine: thisMachine() } } });
@@ -97,17 +111,17 @@ export async function openEntrance(
   surroundings: Surroundings,
   until: AbortSignal,
 ): Promise<void> {
-  const { secret, place } = meeting.id;
+  const { place } = meeting.id;
   const route = meeting.id.route as Route;
   if (!route.roaming) {
-    if (hub) (await ownDoor(secret, route, surroundings, until)).door.leadTo(place, hub);
+    if (hub) (await ownDoor(meeting, route, surroundings, until)).door.leadTo(place, hub);
     return;
   }
   const home = isHome(route);
   if (!home && !hub) return;
   await delay(hub ? RANK_0_WAITS_MS : OTHERS_WAIT_MS, undefined, { signal: until }).catch(() => {});
   for await (const _ of attempts(until, ...RETRY_MS)) {
-    const door = home && (await keepDoor(secret, route, surroundings, until));
+    const door = home && (await keepDoor(meeting, route, surroundings, until));
     if (door) return hub && door.leadTo(place, hub);
     if (hub) await announce(meeting, route, hub, surroundings);
   }

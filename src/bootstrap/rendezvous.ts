@@ -24,6 +24,8 @@ export interface Limits {
 export const WARN_AFTER_MS = 30_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
+const ranksOf = ([first, last]: number[]) => Array.from({ length: last - first + 1 }, (_, index) => first + index);
+
 /** A rank's connection to the others for exchanging a little JSON. Only those who know the job's secret get one. */
 export class Rendezvous {
   readonly #job: Job;
@@ -34,7 +36,7 @@ export class Rendezvous {
   #hub: Hub | undefined;
   #search: Search | undefined;
   #wire: Wire<Message> | undefined;
-  #missing: number[] | undefined;
+  #missing: Message['missing'];
   /** This machine's addresses that have carried the job's traffic. */
   #proven: string[] = [];
   #addresses: string[] | undefined;
@@ -117,7 +119,7 @@ export class Rendezvous {
     const meeting = { id: this.#id, rank, size };
     await this.#open(meeting);
 
-    this.#missing = [0];
+    this.#missing = [[0, 0]];
     this.#search = new Search(meeting, signal);
     this.#wire = await this.#search.hub();
     const { socket } = this.#wire;
@@ -158,9 +160,7 @@ export class Rendezvous {
         throw new CollectiveError('RemoteError', 'Rank 0 has gone', { ranks: [0], cause });
       });
       if (error) throw errorOf(error);
-      this.#missing = missing?.flatMap(([first, last]) =>
-        Array.from({ length: last - first + 1 }, (_, at) => first + at),
-      );
+      this.#missing = missing;
       if (!parts) continue;
       this.#meeting.abort();
       if (this.#proven.length === 0) this.#proven = reached;
@@ -173,7 +173,7 @@ export class Rendezvous {
   }
 
   async #within<T>({ timeout, since = performance.now(), signal, warn }: Limits, work: Promise<T>): Promise<T> {
-    const missing = () => this.#hub?.missing ?? this.#missing;
+    const missing = () => this.#hub?.missing ?? this.#missing?.flatMap(ranksOf);
     const absent = () => (missing() ? formatRanks(missing() as number[]) : 'the other ranks');
     const account = () => this.#search?.account ?? '';
     // What is waited for may not keep the thread alive.

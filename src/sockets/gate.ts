@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, type ListenOptions, type Server } from 'node:net';
 import type { NetworkSettings } from '../config/network.js';
 import { CollectiveError } from '../errors/collective-error.js';
-import { Guard } from './guard.js';
+import { Guard, type GuardOptions } from './guard.js';
 import type { Wire } from './wire.js';
 
 /** The kernel lowers it to `net.core.somaxconn`. */
@@ -14,15 +14,12 @@ const NO_FAMILY = ['EAFNOSUPPORT', 'EADDRNOTAVAIL', 'EPROTONOSUPPORT'];
 /** How often to let the kernel choose a port, which may be taken in the other family. */
 const FREE_PORT_TRIES = 16;
 
-export interface GateOptions {
-  readonly secret: string;
+export interface GateOptions extends GuardOptions {
   readonly network: NetworkSettings;
   /** Listens on 127.0.0.1 and ::1, and nowhere that another machine can reach. */
   readonly loopbackOnly: boolean;
   /** The ports to try in turn, in place of those of `network`. */
   readonly ports?: readonly number[];
-  /** Told of strangers, at most once in 10 s. */
-  log?(text: string): void;
 }
 
 /** A listener that lets through only those who prove the secret. */
@@ -93,8 +90,8 @@ function portsOf({ ports }: NetworkSettings): number[] {
  * @throws `SystemError` if no port is free.
  */
 export async function openGate<M>(options: GateOptions, onProven: (wire: Wire<M>) => void): Promise<Gate> {
-  const { secret, network, loopbackOnly, ports, log } = options;
-  const guard = new Guard(secret, onProven, log);
+  const { network, loopbackOnly, ports } = options;
+  const guard = new Guard(options, onProven);
   let cause: NodeJS.ErrnoException | undefined;
   for (const port of ports ?? portsOf(network)) {
     try {
@@ -113,10 +110,10 @@ export async function openGate<M>(options: GateOptions, onProven: (wire: Wire<M>
 /** Listens on a Unix socket. Gives nothing if the name is taken. */
 export async function openLocalGate<M>(
   name: string,
-  { secret, log }: Pick<GateOptions, 'secret' | 'log'>,
+  options: GuardOptions,
   onProven: (wire: Wire<M>) => void,
 ): Promise<Gate | undefined> {
-  const guard = new Guard(secret, onProven, log);
+  const guard = new Guard(options, onProven);
   try {
     return gateOf(guard, [await listen(guard, { path: socketPath(name) })], 0);
   } catch (cause) {

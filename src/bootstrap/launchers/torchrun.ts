@@ -30,7 +30,7 @@ export const torchrun: Launcher = {
       // Nodes may count restarts differently, so each run writes over one key.
       const key = `/tsccl/${run}`;
       if (seat.rank > 0) return { ...id, lookUp: (signal) => readRoute(master, key, signal) };
-      const route = await (await import('../entrance.js')).openForGood(id.secret, surroundings);
+      const route = await (await import('../entrance.js')).openForGood({ id, size: seat.size }, surroundings);
       await postRoute(master, key, route, signal);
       return { ...id, route };
     });
