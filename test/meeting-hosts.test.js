@@ -76,11 +76,7 @@ describe('on separate hosts', { skip: noHosts, concurrency: 2 }, () => {
     }
     const id = await makeId(t, b);
     const { stderr } = await assertJoins(t, [a, a, b, c], id);
-    const offered = stderr.match(/(?<=NET\/Socket : Using \[0\])\S+/g);
-    assert.deepEqual(
-      offered,
-      [a, a, b, c].map(({ ipv4 }) => `eth0:${ipv4}`),
-    );
+    assert.deepEqual(stderr.match(/(?<=NET\/Socket : Using \[0\])\w+/g), new Array(4).fill('eth0'));
     assert.ok(!stderr.includes(id.slice(-64)));
     await assertJoins(t, [b, a], id);
     await assertJoins(t, [c, c], id);

@@ -201,6 +201,17 @@ describe('reach', () => {
     await until(() => hungUp);
   });
 
+  test('prefers a better address whose listener opened a moment too late', async (t) => {
+    const admit = (socket) => challenge(new Wire(socket), secret);
+    const port = await serve(t, async (socket) => {
+      await serve(t, admit, '127.0.0.2', port);
+      admit(socket);
+    });
+    const { socket } = await reach({ addresses: ['127.0.0.2', HERE], port, secret });
+    assert.equal(socket.remoteAddress, '127.0.0.2');
+    socket.destroy();
+  });
+
   test('waits for a listener that has accepted, until its signal', async (t) => {
     const sockets = [];
     const port = await serve(t, (socket) => sockets.push(socket));

@@ -153,8 +153,19 @@ async function attemptsAt(address: string, port: number): Promise<Attempt[]> {
  * @throws {@link ReachError}, also when `signal` aborts.
  */
 export async function reach<M>({ addresses, port, secret, signal }: ReachOptions): Promise<Wire<M>> {
-  const attempts = await Promise.all(ownLast(addresses).map((address) => attemptsAt(address, port)));
-  return race(attempts.flat(), secret, signal);
+  const attempts = (await Promise.all(ownLast(addresses).map((address) => attemptsAt(address, port)))).flat();
+  const wire = await race<M>(attempts, secret, signal);
+  // The gate may have opened just after a better address refused, and the job would keep to the worse one.
+  const better = attempts.slice(
+    0,
+    attempts.findIndex(({ outcome }) => outcome === 'proven'),
+  );
+  const again = better.filter(({ outcome }) => outcome === 'ECONNREFUSED');
+  if (again.length === 0) return wire;
+  for (const attempt of again) attempt.outcome = 'untried';
+  const second = await race<M>(again, secret, signal).catch(() => wire);
+  if (second !== wire) wire.socket.destroy();
+  return second;
 }
 
 /** The same for a gate on a Unix socket. */
