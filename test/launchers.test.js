@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { dirname } from 'node:path';
 import { describe, test } from 'node:test';
 import { outputOf, PROGRAMS, SECRET, VERBOSE } from './support/clusters.js';
-import { makeHosts, noHosts } from './support/hosts.js';
+import { makeHosts, noHosts, skippable } from './support/hosts.js';
 import { until } from './support/kit.js';
 import { fixture, start } from './support/processes.js';
 
@@ -41,7 +41,7 @@ async function assertRefused({ ended }, message) {
 }
 
 describe('under the real launchers', { concurrency: 2 }, () => {
-  describe("Open MPI's mpirun", needs(MPIRUN), () => {
+  skippable("Open MPI's mpirun", needs(MPIRUN), () => {
     const mpirun = [MPIRUN, '--allow-run-as-root', '--oversubscribe', '-n', '3'];
 
     for (const names of ['host0:3', 'host0:2,host1:1']) {
@@ -62,7 +62,7 @@ describe('under the real launchers', { concurrency: 2 }, () => {
     });
   });
 
-  describe("MPICH's mpiexec", needs(MPIEXEC), () => {
+  skippable("MPICH's mpiexec", needs(MPIEXEC), () => {
     for (const names of ['host0:3', 'host1:1,host0:2']) {
       test(`on ${names}`, async (t) => {
         const { hosts } = await makeHosts(t, names.split(',').length);
@@ -87,7 +87,7 @@ describe('under the real launchers', { concurrency: 2 }, () => {
     });
   });
 
-  describe("Slurm's srun", needsSlurm, () => {
+  skippable("Slurm's srun", needsSlurm, () => {
     const NAMES = { none: 'srun', pmi2: 'srun (PMI)', pmix: 'srun (PMIx)' };
 
     for (const [mpi, name] of Object.entries(NAMES)) {
@@ -140,7 +140,7 @@ describe('under the real launchers', { concurrency: 2 }, () => {
     });
   });
 
-  describe('torchrun', needs(TORCHRUN), () => {
+  skippable('torchrun', needs(TORCHRUN), () => {
     // It is slow to start, so each worker runs all the programs in turn. Each finds what the last left in the store.
     const quote = (word) => `'${word.replaceAll("'", "'\\''")}'`;
     const all = Object.values(PROGRAMS).map(({ argv }) => argv.map(quote).join(' '));

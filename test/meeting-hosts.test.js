@@ -1,9 +1,9 @@
 // How ranks on separate hosts find each other.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { describe, test } from 'node:test';
+import { test } from 'node:test';
 import { outputOf, PROGRAMS, SECRET, VERBOSE } from './support/clusters.js';
-import { makeHosts, noHosts } from './support/hosts.js';
+import { makeHosts, noHosts, skippable } from './support/hosts.js';
 import { until } from './support/kit.js';
 
 const { script } = PROGRAMS;
@@ -59,7 +59,7 @@ async function assertJoins(t, hosts, id, env) {
   return output;
 }
 
-describe('on separate hosts', { skip: noHosts, concurrency: 2 }, () => {
+skippable('on separate hosts', { skip: noHosts, concurrency: 2 }, () => {
   test('an id works wherever it was made, past decoy interfaces, with no settings', async (t) => {
     const { hosts } = await makeHosts(t, 3);
     const [a, b, c] = hosts;

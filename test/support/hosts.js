@@ -2,6 +2,7 @@
 // Each namespace is held by a process that ends when this one does, however that happens, so nothing is left behind.
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
+import { describe, test } from 'node:test';
 import { start } from './processes.js';
 
 const works = (command, ...args) => spawnSync(command, args).status === 0;
@@ -10,6 +11,9 @@ const works = (command, ...args) => spawnSync(command, args).status === 0;
 export const noHosts =
   !(works('unshare', '--net', '--mount', '--uts', 'ip', 'link') && works('nft', '--version')) &&
   'making hosts needs root, iproute2 and nftables';
+
+/** As `describe`, but a skip counts in the report's total, which that of a suite does not. */
+export const skippable = (name, options, body) => (options.skip ? test : describe)(name, options, body);
 
 class Namespace {
   #pid;
