@@ -18,6 +18,10 @@ const WAYS = {
   Ring: { config: { algorithm: 'Ring' } },
   'Ring in many chunks': { config: { algorithm: 'Ring' }, env: { NCCL_BUFFSIZE: '4096' }, length: 5003 },
   'Ring with LL': { config: { algorithm: 'Ring', protocol: 'LL' }, length: 331 },
+  'Tree across nodes': { config: { algorithm: 'Tree' }, hosts: [0, 1, 1, 2] },
+  'Doubling across nodes': { config: { algorithm: 'Doubling' }, hosts: [0, 1, 2, 3, 4] },
+  'Hierarchical across nodes': { config: { algorithm: 'Hierarchical' }, hosts: [0, 1] },
+  'Chain across nodes': { config: { algorithm: 'Chain' }, hosts: [0, 1] },
 };
 
 /** Each reduces one array a rank, and gives every result that covers all the ranks. */
@@ -68,12 +72,15 @@ function assertReduces(way, dtype, terms, answers, background) {
 
 for (const [name, way] of Object.entries(WAYS)) {
   describe(name, () => {
+    // The kernels are the same on any path, so one type will do for the slower ways across nodes.
+    const floats = way.hosts ? ['float16'] : FLOATS;
+
     test('NaN wins in min and max, on any rank and at any index', async () => {
-      for (const dtype of FLOATS) await assertReduces(way, dtype, [NaN, -2, 3], { min: NaN, max: NaN }, 1);
+      for (const dtype of floats) await assertReduces(way, dtype, [NaN, -2, 3], { min: NaN, max: NaN }, 1);
     });
 
     test('-0 is below +0, on any rank and at any index', async () => {
-      for (const dtype of FLOATS) {
+      for (const dtype of floats) {
         await assertReduces(way, dtype, [-0, 0, 0], { min: -0, max: 0 }, 0);
         await assertReduces(way, dtype, [0, -0, -0], { min: -0, max: 0 }, -0);
       }
@@ -128,6 +135,23 @@ describe('a sum that depends on its order', () => {
     for (const [index, setup] of SETUPS.entries()) {
       assertAgree(index, await withRanks(4, setup, (comms) => Promise.all(comms.map((comm) => twoRuns(comm, false)))));
     }
+  });
+
+  test('is in rank order across nodes if deterministic, with too many ranks to go straight to each other', async () => {
+    const setup = { config: { deterministic: true, algorithm: 'Tree' }, hosts: [0, 1, 2, 0, 3] };
+    const terms = Array.from({ length: 17 }, (_, rank) => Math.fround((rank % 2 ? 1e-3 : 1e4) * Math.sin(rank + 1)));
+    const wanted = terms.reduce((sum, term) => Math.fround(sum + term));
+    assert.notEqual(
+      wanted,
+      terms.reduceRight((sum, term) => Math.fround(sum + term)),
+    );
+    await withRanks(terms.length, setup, async (comms) => {
+      const call = (comm, method, options) => comm[method](new Float32Array(17 * 5000).fill(terms[comm.rank]), options);
+      for (const [name, reduction] of Object.entries(REDUCTIONS)) {
+        for (const result of await reduction(comms, call)) assert.deepEqual(new Set(result), new Set([wanted]), name);
+      }
+      assert.deepEqual(comms[0].connectedAlgorithms, ['Chain']);
+    });
   });
 
   for (const mode of ['thread', 'process']) {

@@ -1,14 +1,18 @@
-// Generated calls through the public API, against the oracle. TEST_SEED draws other ones.
+// Generated calls through the public API, against the oracle. TEST_SEED draws other ones, and TEST_RUNS so many
+// times more across nodes.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import fc from 'fast-check';
 import { groupSync, launch } from 'tsccl';
 import { DTYPES } from './support/oracle.js';
 import {
+  ACROSS_NODES,
   ALGORITHMS,
   anyCall,
   arrayCalls,
   COPIES,
+  callsOf,
+  HOSTS,
   numberCalls,
   operatorsFor,
   REDUCTIONS,
@@ -19,6 +23,7 @@ import { prepare, start } from './support/properties/operations.js';
 import { withRanks } from './support/setups.js';
 
 const SEED = Number(process.env.TEST_SEED ?? 1);
+const RUNS = Number(process.env.TEST_RUNS ?? 1);
 const WITH_RING = ['allReduce', 'reduce', 'reduceScatter', 'broadcast', 'allGather'];
 
 /** Each test has a seed of its own, which does not depend on which others run. Small cases are not favoured. */
@@ -97,6 +102,41 @@ describe('in one thread', () => {
   }
 });
 
+describe('across nodes', () => {
+  const IMPLEMENTS = {
+    DDA: WITH_RING,
+    Ring: WITH_RING,
+    Tree: ['allReduce'],
+    PAT: ['reduceScatter', 'allGather'],
+    Doubling: ['allReduce'],
+    Hierarchical: WITH_RING,
+    Chain: ['allReduce', 'reduce', 'reduceScatter'],
+  };
+  for (const [algorithm, operations] of Object.entries(IMPLEMENTS)) {
+    test(`by ${algorithm}`, async ({ name }) => {
+      const calls = sequences(callsOf(operations, DTYPES), 10);
+      const used = new Set();
+      const note = (_, comm) => comm.connectedAlgorithms.map((each) => used.add(each));
+      // Hierarchical gathers and scatters only where a node has several ranks.
+      const hosts = algorithm === 'Hierarchical' ? HOSTS.slice(1) : HOSTS;
+      await holds(drawing(name, 3 * RUNS), fc.integer({ min: 4, max: 9 }), setups([{ algorithm }], hosts), calls, note);
+      assert.deepEqual([...used], [algorithm]);
+    });
+  }
+
+  for (const size of [2, 3, 5, 19]) {
+    test(`any calls in a row on ${size} ranks`, ({ name }) => {
+      const algorithms = size > 16 ? [ALGORITHMS.default, ALGORITHMS.deterministic] : ACROSS_NODES;
+      return holds(
+        drawing(name, (size > 5 ? 2 : 3) * RUNS),
+        fc.constant(size),
+        setups(algorithms, HOSTS),
+        sequences(anyCall, 15),
+      );
+    });
+  }
+});
+
 describe('on ranks that run at once', () => {
   const fixture = new URL('./fixtures/properties.js', import.meta.url);
   const jobs = [
@@ -105,11 +145,16 @@ describe('on ranks that run at once', () => {
     { ranks: 2, mode: 'thread' },
     { ranks: 3, mode: 'thread' },
     { ranks: 3, mode: 'process', far: true },
+    { ranks: 5, mode: 'process', spread: true, runs: 4 },
   ];
-  for (const { ranks, mode, far } of jobs) {
-    test(`${ranks} ranks, each a ${mode}${far ? ', with arrays beyond the window' : ''}`, async ({ name }) => {
-      const sessions = fc.sample(fc.tuple(setups(), sequences(anyCall, 25)), drawing(name, 8));
-      assert.deepEqual(await launch(fixture, { ranks, mode, args: [sessions, { far }] }), Array(ranks).fill(8 * 25));
+  for (const { ranks, mode, far, spread, runs = 8 } of jobs) {
+    const where = far ? ', with arrays beyond the window' : spread ? ', across nodes' : '';
+    test(`${ranks} ranks, each a ${mode}${where}`, async ({ name }) => {
+      const sessions = fc.sample(
+        fc.tuple(spread ? setups(ACROSS_NODES, HOSTS) : setups(), sequences(anyCall, 25)),
+        drawing(name, runs),
+      );
+      assert.deepEqual(await launch(fixture, { ranks, mode, args: [sessions, { far }] }), Array(ranks).fill(runs * 25));
     });
   }
 });

@@ -1,13 +1,15 @@
-// A setup is `{ config, env }`: what a communicator is made with.
-import { initAll } from 'tsccl';
+// A setup is `{ config, env, hosts }`: what a communicator is made with. The ranks take `hosts`, if any, in rotation.
+import { createUniqueId, init, initAll } from 'tsccl';
 import { changeEnv } from '../../dist/test/environment.js';
 
 /** A call that hangs fails its test, instead of holding up the suite. */
 const TIMEOUT = 20_000;
 
-/** Calls `make(config)` with a setup's variables set. */
-export async function open({ config, env = {} }, make) {
-  const restore = changeEnv(env);
+const hostOf = (hosts, rank) => ({ NCCL_HOSTID: hosts && `host${hosts[rank % hosts.length]}` });
+
+/** Calls `make(config)` with a setup's variables set as they are for `rank`. */
+export async function open({ config, env = {}, hosts }, make, rank = 0) {
+  const restore = changeEnv({ ...env, ...hostOf(hosts, rank) });
   try {
     return await make({ timeout: TIMEOUT, ...config });
   } finally {
@@ -15,9 +17,19 @@ export async function open({ config, env = {} }, make) {
   }
 }
 
+function initOnHosts(size, hosts, config) {
+  const id = createUniqueId();
+  const join = (_, rank) => {
+    Object.assign(process.env, hostOf(hosts, rank));
+    return init({ id, rank, size, ...config });
+  };
+  return Promise.all(Array.from({ length: size }, join));
+}
+
 /** Runs `body` on so many ranks in this thread. A rank that fails never keeps the others waiting. */
 export async function withRanks(size, setup, body) {
-  const comms = await open(setup, (config) => initAll(size, config));
+  const { hosts } = setup;
+  const comms = await open(setup, (config) => (hosts ? initOnHosts(size, hosts, config) : initAll(size, config)));
   try {
     const result = await body(comms);
     await Promise.all(comms.map((comm) => comm.destroy()));

@@ -22,14 +22,31 @@ export const ALGORITHMS = {
   deterministic: { algorithm: 'Ring', deterministic: true },
 };
 
-export function setups(algorithms = Object.values(ALGORITHMS)) {
+export const ACROSS_NODES = [
+  ...Object.values(ALGORITHMS),
+  ...['Tree', 'PAT', 'Doubling', 'Hierarchical', 'Chain'].map((algorithm) => ({ algorithm })),
+];
+
+/** A node for each rank; blocks; round-robin; and two uneven placements. */
+export const HOSTS = [
+  [...Array(33).keys()],
+  [0, 0, 1, 1, 2, 2, 3, 3],
+  [0, 1],
+  [0, 1, 2],
+  [0, 1, 1, 1, 2, 2, 0],
+  [0, 1, 0, 0, 1],
+];
+
+export function setups(algorithms = Object.values(ALGORITHMS), hosts = [undefined]) {
   const tuning = record({
     protocol: constantFrom(undefined, undefined, undefined, 'Simple', 'Simple', 'LL', 'LL128', 'LL,Simple'),
     minCTAs: constantFrom(undefined, undefined, 2, 3, 4),
   });
   return record({
     config: fc.tuple(constantFrom(...algorithms), tuning).map(([a, b]) => ({ ...a, ...b })),
+    hosts: constantFrom(...hosts),
     env: record({
+      NCCL_PAT_ENABLE: constant('1'),
       NCCL_BUFFSIZE: constantFrom(undefined, '4096'),
       NCCL_P2P_DISABLE: constantFrom(undefined, undefined, '1'),
     }),
@@ -88,7 +105,7 @@ export function operatorsFor(operation, dtype) {
   return operatorsOf(dtype).filter((op) => op !== 'avg' || operation !== 'exclusiveScan');
 }
 
-function callsOf(operations, dtypes) {
+export function callsOf(operations, dtypes) {
   return fc
     .tuple(constantFrom(...operations), constantFrom(...dtypes))
     .chain(([operation, dtype]) =>

@@ -28,12 +28,14 @@ export class Part {
     Object.assign(this, { call, rank, size, root: call.root % size, choices: rotating(call.ranks, rank) });
     this.ranks = Array.from({ length: size }, (_, each) => each);
     this.arrays = new Arrays(comm, call.dtype);
-    const { slotBytes } = new Geometry(size, comm.channels, env.NCCL_BUFFSIZE && Number(env.NCCL_BUFFSIZE))
+    const widest = Math.max(...comm.peers.map(({ node }) => comm.peers.filter((peer) => peer.node === node).length));
+    const bufferBytes = env.NCCL_BUFFSIZE && Number(env.NCCL_BUFFSIZE);
+    const { slotBytes } = new Geometry(size, comm.channels, bufferBytes, false, { local: widest, widest })
       .collectivePool;
     const staged = config.protocol?.includes('Simple') ?? true;
     this.#chunk = (staged ? slotBytes : inlineBytes([config.protocol])) / arrayOf(call.dtype).BYTES_PER_ELEMENT;
     // Where the order is the algorithm's own, floats must be those whose sums and products do not depend on it.
-    const inRankOrder = config.deterministic || config.algorithm === 'DDA';
+    const inRankOrder = config.deterministic || ['DDA', 'Chain'].includes(config.algorithm);
     this.#exact = !inRankOrder && ['sum', 'avg', 'prod'].includes(call.op);
     if (!memos.has(call)) memos.set(call, new Map());
   }
