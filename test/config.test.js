@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
-import { hostname, tmpdir } from 'node:os';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, mock, test } from 'node:test';
 import { checkAgreement, resolveSettings } from '../dist/config/settings.js';
@@ -75,6 +75,7 @@ describe('config', () => {
       channels: 1,
       ddaEnabled: true,
       ddaThreshold: Infinity,
+      net: 'Socket',
       pat: 'auto',
       patLazyInit: true,
       heartbeatTimeout: 30_000,
@@ -91,7 +92,7 @@ describe('config', () => {
     });
     assert.deepEqual(algorithms.reduce.slice(0, 4), ['DDA', 'Ring', 'Tree', 'PAT']);
     assert.deepEqual(protocols.allGather, ALL_PROTOCOLS);
-    assert.equal(hostId, `${hostname()}/${fs.readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim()}`);
+    assert.equal(hostId, fs.readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim());
   });
 
   test('every key reads back and is logged', () => {

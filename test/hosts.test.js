@@ -1,8 +1,8 @@
 // Jobs on separate hosts made of namespaces: which ranks share memory, and what happens when a link is cut.
 import assert from 'node:assert/strict';
-import { describe, test } from 'node:test';
+import { test } from 'node:test';
 import { createUniqueId } from 'tsccl';
-import { makeHosts, noHosts } from './support/hosts.js';
+import { makeHosts, noHosts, skippable } from './support/hosts.js';
 import { assertFilled, delay, floats } from './support/kit.js';
 import { fixture, start, until } from './support/processes.js';
 
@@ -36,7 +36,7 @@ async function describeJob(comm) {
   return { transport: comm.peers[1 - comm.rank].transport, pids: comm.peers.map(({ pid }) => pid) };
 }
 
-describe('ranks share memory only if they can', { skip: noHosts, concurrency: 2 }, () => {
+skippable('ranks share memory only if they can', { skip: noHosts, concurrency: 2 }, () => {
   const logged = { NCCL_DEBUG: 'INFO' };
 
   test('not with the same host name on separate hosts', async (t) => {
@@ -96,7 +96,7 @@ async function reduceOnAndOn(comm) {
   }
 }
 
-describe('a link that is cut', { skip: noHosts, concurrency: true }, () => {
+skippable('a link that is cut', { skip: noHosts, concurrency: true }, () => {
   async function underWay(t, count, TSCCL_HEARTBEAT_TIMEOUT) {
     const network = await makeHosts(t, count);
     const env = { TSCCL_ID: idOn(network.hosts[0]), TSCCL_HEARTBEAT_TIMEOUT };

@@ -133,8 +133,8 @@ skippable('on separate hosts', { skip: noHosts, concurrency: 2 }, () => {
 
   test('a pair with no family in common is named', async (t) => {
     const { hosts } = await makeHosts(t, 3, { families: (index) => [[4, 6], [4], [6]][index] });
-    for (const rank of joinById(t, hosts, await makeId(t, hosts[0])).slice(1)) {
-      assert.match(await failureOf(rank), /Rank [12] .* and rank [12] .* no address family in common/);
+    for (const rank of joinById(t, hosts, await makeId(t, hosts[0]))) {
+      assert.match(await failureOf(rank), /Rank 1 .* and rank 2 .* no address family in common/);
     }
   });
 

@@ -63,7 +63,7 @@ const TORCH = 'RANK=1 WORLD_SIZE=4 MASTER_ADDR=first MASTER_PORT=29500 TORCHELAS
 const MPIRUN = 'OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=5 PMIX_NAMESPACE=job PMIX_RANK=2';
 const HYDRA = 'PMI_FD=999 PMI_RANK=3 PMI_SIZE=6 MPI_LOCALNRANKS=2';
 const SRUN = 'SLURM_PROCID=4 SLURM_STEP_NUM_TASKS=7 SLURM_JOB_ID=9 SLURM_STEP_ID=0 SLURM_STEP_NODELIST=n[1-2]';
-const POD = 'JOB_COMPLETION_INDEX=5 TSCCL_SIZE=65536 NCCL_COMM_ID=job-0.job:29500';
+const POD = 'JOB_COMPLETION_INDEX=5 TSCCL_SIZE=4096 NCCL_COMM_ID=job-0.job:29500';
 const WITH_SECRET = `TSCCL_SECRET=${SECRET.replaceAll(' ', '-')}`;
 
 describe("a launcher's variables", () => {
@@ -73,7 +73,7 @@ describe("a launcher's variables", () => {
       [`${MPIRUN} ${HYDRA} ${SRUN} RANK=0 WORLD_SIZE=1`, [2, 5, 'mpirun (PMIx)']],
       [`${HYDRA} ${SRUN} PMIX_RANK=0 PMIX_NAMESPACE=slurm.pmix.9.0`, [3, 6, 'mpiexec (PMI)']],
       [`${SRUN} ${POD} WORLD_SIZE=7`, [4, 7, 'srun']],
-      [POD, [5, 65_536, 'Kubernetes']],
+      [POD, [5, 4096, 'Kubernetes']],
       [`${TORCH} ${SRUN} TSCCL_LAUNCHER=slurm`, [4, 7, 'srun']],
       [`${TORCH} TSCCL_LAUNCHER=none TSCCL_ID=${formatId(localId())} TSCCL_RANK=0 TSCCL_SIZE=2`, [0, 2, undefined]],
       [`${TORCH} TSCCL_LAUNCHER=none`, undefined],
@@ -110,14 +110,13 @@ describe("a launcher's variables", () => {
       [`${POD} TSCCL_SECRET=hunter2`, /^(?!.*hunter2)TSCCL_SECRET must be text of at least 16/],
       ['JOB_COMPLETION_INDEX=0', /TSCCL_SIZE is not set; set it to the Job's `completions`/],
       ['JOB_COMPLETION_INDEX=0 TSCCL_SIZE=2', /needs NCCL_COMM_ID/],
-      ['JOB_COMPLETION_INDEX=0 TSCCL_SIZE=65537', /`TSCCL_SIZE` .* 1 to 65536/, 'InvalidArgument'],
+      ['JOB_COMPLETION_INDEX=0 TSCCL_SIZE=4097', /`TSCCL_SIZE` .* 1 to 4096/, 'InvalidArgument'],
       [`${TORCH} RANK=4`, /`RANK` must be a rank from 0 to 3/, 'InvalidArgument'],
       [`${TORCH} MASTER_PORT=http`, /`MASTER_PORT`/, 'InvalidArgument'],
       [`${SRUN} SLURM_PROCID=0 SLURM_NODEID=1`, /not on the step's first node/],
       [HYDRA, /PMI_FD is 999, but/],
       ['PMIX_RANK=0 PMIX_NAMESPACE=job', /TSCCL_SIZE is not set/],
       [`${SRUN} TSCCL_LAUNCHER=torchrun`, /TSCCL_LAUNCHER is torchrun, but/],
-      ['NCCL_NET=IB', /NCCL_NET must be one of Socket/],
       ...['5-4', '0-9', '40000', '1-65536'].map((range) => [`TSCCL_PORT_RANGE=${range}`, /TSCCL_PORT_RANGE must be/]),
       ...['host', '::1:80', '[host]:80', 'host:0'].map((address) => [
         `NCCL_COMM_ID=${address}`,

@@ -98,6 +98,12 @@ describe('nodes', () => {
     await each(local, (comm) => failure(comm.split({ color: 0 }), 'SystemError', /set them before init/));
   });
 
+  test('must not ask for another network, though one node may', async (t) => {
+    setEnv(t, { NCCL_NET: 'IB' });
+    await localRanks(t, 2);
+    await failure(placedRanks(t, 'ab'), 'InvalidUsage', /NCCL_NET is .IB., but the only network is Socket/);
+  });
+
   test('in one thread refuse a Sync call that lacks a sibling', async (t) => {
     setEnv(t, NET);
     const comms = await localRanks(t, 2);

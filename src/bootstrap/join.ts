@@ -60,7 +60,7 @@ export async function join(job: Job, settings: Settings, limits: Limits, ready?:
 
     shared = sharing.divide(await allGather(sharing.offer(cards)), settings.log);
     if (shared.nodes.length > 1) spanning = new Spanning(rank, cards, settings, rendezvous);
-    const listings = await allGather((await spanning?.listen()) ?? null);
+    const listings = await allGather(spanning ? await rendezvous.within(limits, spanning.listen()) : null);
     const commons = { id: cards[shared.node[0]].token, fd: sharing.adopt(shared), users: 0 };
     const speeds = listings.flatMap((listing) => listing?.speed ?? []);
     const linkSpeed = speeds.length > 0 ? Math.min(...speeds) : undefined;
@@ -75,7 +75,7 @@ export async function join(job: Job, settings: Settings, limits: Limits, ready?:
       linkSpeed,
     });
 
-    await spanning?.connect(listings as Listing[]);
+    if (spanning) await rendezvous.within(limits, spanning.connect(listings as Listing[]));
     await allGather(null);
     return { endpoint, terms };
   } catch (error) {

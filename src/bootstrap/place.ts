@@ -1,6 +1,6 @@
-import { readFileSync, readlinkSync } from 'node:fs';
+import { readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
-import type { Settings } from '../config/settings.js';
+import { BOOT, type Settings } from '../config/settings.js';
 import { usableCores } from '../os/cores.js';
 import { Neighbour } from '../transports/neighbour.js';
 
@@ -13,20 +13,18 @@ export interface Place {
   /** Equal under one kernel, and within one of its network namespaces. */
   readonly machine: string;
   readonly namespace: string;
-  /** Only ranks with the same one try to share memory. */
   readonly hostId: string;
 }
 
 export function placeOf({ hostId }: Settings): Place {
-  const machine = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
   return {
     host: hostname(),
     pid: process.pid,
     thread: Neighbour.self.id,
     cores: usableCores(),
-    machine,
-    namespace: `${machine} ${readlinkSync('/proc/self/ns/net')}`,
-    hostId: hostId.endsWith(machine) ? machine : hostId,
+    machine: BOOT,
+    namespace: `${BOOT} ${readlinkSync('/proc/self/ns/net')}`,
+    hostId,
   };
 }
 

@@ -58,7 +58,7 @@ export class Rendezvous {
     surroundings: Surroundings = readMeetingSettings(),
   ): Promise<Rendezvous> {
     const rendezvous = new Rendezvous(job, surroundings);
-    await rendezvous.#within(limits, rendezvous.#connect(ready));
+    await rendezvous.within(limits, rendezvous.#connect(ready));
     return rendezvous;
   }
 
@@ -85,7 +85,42 @@ export class Rendezvous {
 
   /** Every rank's value, in rank order. One exchange at a time; any failure closes the rendezvous for all. */
   allGather<T>(value: T, limits: Limits): Promise<T[]> {
-    return this.#within(limits, this.#exchange(value));
+    return this.within(limits, this.#exchange(value));
+  }
+
+  /** Waits for something that is part of joining. Any failure closes the rendezvous for all. */
+  async within<T>({ timeout, since = performance.now(), signal, warn }: Limits, work: Promise<T>): Promise<T> {
+    const missing = () => this.#hub?.missing ?? this.#missing?.flatMap(ranksOf);
+    const absent = () => (missing() ? formatRanks(missing() as number[]) : 'the other ranks');
+    const account = () => this.#search?.account ?? '';
+    // What is waited for may not keep the thread alive.
+    const timers = [setInterval(() => {}, MAX_TIMER_MS)];
+    const after = (ms: number, action: () => void) => {
+      const left = since + ms - performance.now();
+      if (timeout !== Infinity) timers.push(setTimeout(action, Math.min(Math.max(left, 0), MAX_TIMER_MS)));
+    };
+    let abort = () => {};
+    const interrupted = new Promise<never>((_, reject) => {
+      abort = () => reject(new CollectiveError('Aborted', 'Joining the job was aborted', { cause: signal?.reason }));
+      if (signal?.aborted) abort();
+      signal?.addEventListener('abort', abort);
+      if (warn && performance.now() - since < WARN_AFTER_MS) {
+        after(WARN_AFTER_MS, () => warn(`Still waiting for ${absent()} to join${account()}`));
+      }
+      after(timeout, () => {
+        const message = `Gave up after ${timeout} ms waiting for ${absent()} to join; start them, or raise \`timeout\``;
+        reject(new CollectiveError('Timeout', message + account(), { ranks: missing() }));
+      });
+    });
+    try {
+      return await Promise.race([interrupted, work]);
+    } catch (error) {
+      this.close(error as CollectiveError);
+      throw error;
+    } finally {
+      for (const timer of timers) clearTimeout(timer);
+      signal?.removeEventListener('abort', abort);
+    }
   }
 
   /** Leaves. With an error, the ranks that are still waiting get that instead of finding this one gone. */
@@ -170,39 +205,5 @@ export class Rendezvous {
 
   #log(text: string): void {
     this.#surroundings.log?.info(Subsystem.INIT | Subsystem.BOOTSTRAP, `Bootstrap: ${text}`);
-  }
-
-  async #within<T>({ timeout, since = performance.now(), signal, warn }: Limits, work: Promise<T>): Promise<T> {
-    const missing = () => this.#hub?.missing ?? this.#missing?.flatMap(ranksOf);
-    const absent = () => (missing() ? formatRanks(missing() as number[]) : 'the other ranks');
-    const account = () => this.#search?.account ?? '';
-    // What is waited for may not keep the thread alive.
-    const timers = [setInterval(() => {}, MAX_TIMER_MS)];
-    const after = (ms: number, action: () => void) => {
-      const left = since + ms - performance.now();
-      if (timeout !== Infinity) timers.push(setTimeout(action, Math.min(Math.max(left, 0), MAX_TIMER_MS)));
-    };
-    let abort = () => {};
-    const interrupted = new Promise<never>((_, reject) => {
-      abort = () => reject(new CollectiveError('Aborted', 'Joining the job was aborted', { cause: signal?.reason }));
-      if (signal?.aborted) abort();
-      signal?.addEventListener('abort', abort);
-      if (warn && performance.now() - since < WARN_AFTER_MS) {
-        after(WARN_AFTER_MS, () => warn(`Still waiting for ${absent()} to join${account()}`));
-      }
-      after(timeout, () => {
-        const message = `Gave up after ${timeout} ms waiting for ${absent()} to join; start them, or raise \`timeout\``;
-        reject(new CollectiveError('Timeout', message + account(), { ranks: missing() }));
-      });
-    });
-    try {
-      return await Promise.race([interrupted, work]);
-    } catch (error) {
-      this.close(error as CollectiveError);
-      throw error;
-    } finally {
-      for (const timer of timers) clearTimeout(timer);
-      signal?.removeEventListener('abort', abort);
-    }
   }
 }

@@ -2,6 +2,7 @@
 import { isIPv6 } from 'node:net';
 import type { Settings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
+import { show } from '../errors/invalid.js';
 import { Subsystem } from '../log/logger.js';
 import { Network } from '../network/network.js';
 import type { Contact } from '../network/notices.js';
@@ -25,6 +26,12 @@ export class Spanning {
   readonly #addresses: readonly string[];
 
   constructor(rank: number, cards: readonly Card[], settings: Settings, rendezvous: Rendezvous) {
+    if (settings.net.toLowerCase() !== 'socket') {
+      throw new CollectiveError(
+        'InvalidUsage',
+        `NCCL_NET is ${show(settings.net)}, but the only network is Socket; unset it`,
+      );
+    }
     this.#rank = rank;
     this.#cards = cards;
     this.#settings = settings;
@@ -50,8 +57,9 @@ export class Spanning {
 
   /** Connects to the few ranks that this one relays notices with, which shows that the addresses work. */
   async connect(listings: readonly Listing[]): Promise<void> {
+    checkFamilies(listings);
     const contacts = listings.map(({ addresses, port }, peer) => ({
-      addresses: this.#usesLoopback(peer) ? this.#loopback() : this.#inOwnFamilies(addresses, peer),
+      addresses: this.#usesLoopback(peer) ? this.#loopback() : this.#inOwnFamilies(addresses),
       port,
     }));
     await this.network.ask('start', contacts).catch((error: Error) => {
@@ -69,12 +77,20 @@ export class Spanning {
     return LOOPBACK.filter((address) => !family || isIPv6(address) === (family === 'AF_INET6'));
   }
 
-  #inOwnFamilies(addresses: readonly string[], peer: number): string[] {
-    const usable = addresses.filter((address) => this.#addresses.some((own) => isIPv6(own) === isIPv6(address)));
-    if (usable.length > 0) return usable;
-    const message =
-      `Rank ${this.#rank} (${this.#addresses.join(', ')}) and rank ${peer} (${addresses.join(', ')}) have no address ` +
-      'family in common; give both IPv4 or both IPv6, and check NCCL_SOCKET_FAMILY and NCCL_SOCKET_IFNAME';
-    throw new CollectiveError('SystemError', message, { ranks: [this.#rank, peer].sort((a, b) => a - b) });
+  #inOwnFamilies(addresses: readonly string[]): string[] {
+    return addresses.filter((address) => this.#addresses.some((own) => isIPv6(own) === isIPv6(address)));
   }
+}
+
+/** Every rank checks all of them, so that all fail alike. */
+function checkFamilies(listings: readonly Listing[]): void {
+  const ranks = [false, true].map((six) =>
+    listings.findIndex(({ addresses }) => addresses.every((address) => isIPv6(address) === six)),
+  );
+  if (ranks.includes(-1)) return;
+  const [first, second] = ranks.sort((a, b) => a - b).map((rank) => `${rank} (${listings[rank].addresses.join(', ')})`);
+  const message =
+    `Rank ${first} and rank ${second} have no address family in common; give both IPv4 or both IPv6, and check ` +
+    'NCCL_SOCKET_FAMILY and NCCL_SOCKET_IFNAME';
+  throw new CollectiveError('SystemError', message, { ranks });
 }

@@ -6,7 +6,8 @@ import { candidatePorts, digest, formatRoute, parseRoute, type Route, routeTo, t
 
 /** The most ranks that one machine can hold in a job: each pair of them has its own mailboxes. */
 export const MAX_LOCAL_RANKS = 256;
-export const MAX_RANKS = 65_536;
+/** A step may name every rank, and the executor's working space has room for so many. */
+export const MAX_RANKS = 4096;
 
 /** Where the ranks of a job meet, and the secret that admits them. */
 export interface JobId {

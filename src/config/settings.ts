@@ -1,5 +1,4 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { hostname } from 'node:os';
 import { Logger, Subsystem } from '../log/logger.js';
 import { agreedSettings } from './agreement.js';
 import { readConfFiles } from './conf-files.js';
@@ -43,8 +42,10 @@ export interface Settings extends MeetingSettings {
   readonly shm: boolean;
   /** Staging bytes for each peer and channel, a multiple of 1024; undefined leaves the choice to the library. */
   readonly bufferBytes: number | undefined;
-  /** Equal for ranks that count as one node. */
+  /** Only ranks with the same one try to share memory. */
   readonly hostId: string;
+  /** The network that a job of several nodes asks for. */
+  readonly net: string;
   /** Milliseconds after which a host that acknowledges nothing counts as lost. */
   readonly heartbeatTimeout: number;
   readonly runtimeConnect: boolean;
@@ -61,7 +62,6 @@ const DEFAULT_INIT_TIMEOUT = 120_000;
 const BOOT_ID = '/proc/sys/kernel/random/boot_id';
 /** Equal for processes under one running kernel; empty where that does not say. */
 export const BOOT = existsSync(BOOT_ID) ? readFileSync(BOOT_ID, 'utf8').trim() : '';
-const THIS_HOST = BOOT ? `${hostname()}/${BOOT}` : hostname();
 
 function openLog(values: Values): Logger {
   return new Logger({
@@ -139,7 +139,8 @@ export function resolveSettings(config: unknown, parent?: Settings): Settings {
     p2p: !values.p2pDisable && values.p2pLevel !== 'LOC' && values.p2pLevel !== '0',
     shm: !values.shmDisable,
     bufferBytes: values.bufferBytes,
-    hostId: values.hostId ?? THIS_HOST,
+    hostId: values.hostId ?? BOOT,
+    net: values.net,
     heartbeatTimeout: values.heartbeatTimeout,
     runtimeConnect: values.runtimeConnect,
     localRegister: values.localRegister,

@@ -132,7 +132,7 @@ export const SETTINGS = {
   runtimeConnect: plain('NCCL_RUNTIME_CONNECT', flag, true),
   localRegister: plain('NCCL_LOCAL_REGISTER', flag, true),
 
-  net: plain('NCCL_NET', oneOf(['Socket']), 'Socket'),
+  net: plain('NCCL_NET', text, 'Socket'),
   interfaces: plain('NCCL_SOCKET_IFNAME', interfaceFilter, undefined),
   family: plain('NCCL_SOCKET_FAMILY', oneOf(['AF_INET', 'AF_INET6'] as const), undefined),
   ports: plain('TSCCL_PORT_RANGE', portRange, undefined),

@@ -1,5 +1,6 @@
 // The network thread's program. It does all that sockets need apart from moving data, whatever the calling thread's
 // event loop is doing.
+import { setMaxListeners } from 'node:events';
 import { type MessagePort, workerData } from 'node:worker_threads';
 import type { News } from '../notices.js';
 import { Station, type StationOptions } from './station.js';
@@ -39,6 +40,8 @@ async function serve({ station, options, method, args, ticket }: Request): Promi
 }
 
 export function run(): void {
+  // Every socket that is being dialled listens to its communicator's signal.
+  setMaxListeners(0);
   port.on('message', serve);
   // If this thread fails, nobody must go on waiting for it.
   process.on('exit', () => {

@@ -30,7 +30,7 @@ export class Station {
   readonly #relay: Relay;
   readonly #communicators = new Map<number, { links: Links; reporter: Reporter }>();
   /** A peer may be ready before this rank: this says when it has started, and when it has made each communicator. */
-  readonly #ready = new EventEmitter().setMaxListeners(0);
+  readonly #ready = new EventEmitter();
   readonly #waiting = new Set<Wire<Talk>>();
   #contacts: readonly Contact[] | undefined;
   #gate: { close(): void } | undefined;
