@@ -6,6 +6,7 @@ export { type InitOptions, init, initAll } from './communicator/init.js';
 export type { SplitOptions } from './communicator/split.js';
 export { Stream, type StreamEvent } from './communicator/stream.js';
 export type * from './communicator/types.js';
+export type { DeviceChoice } from './config/options.js';
 export type { Config, ResolvedConfig } from './config/settings.js';
 export { CollectiveError, type ErrorCode } from './errors/collective-error.js';
 export { decode, encode } from './kernels/codec.js';

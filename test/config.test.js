@@ -68,11 +68,13 @@ describe('config', () => {
       launchOrderImplicit: false,
       algorithm: undefined,
       protocol: undefined,
+      device: undefined,
     });
     assert.ok(Object.isFrozen(config));
     assert.deepEqual(rest, {
       initTimeout: 120_000,
       channels: 1,
+      maxBlocks: Infinity,
       ddaEnabled: true,
       ddaThreshold: Infinity,
       net: 'Socket',
@@ -106,6 +108,7 @@ describe('config', () => {
       launchOrderImplicit: true,
       algorithm: 'ring',
       protocol: '^LL',
+      device: 'local',
     };
     assert.deepEqual(resolve({}, config).config, config);
     assert.deepEqual(logged({}, config), [
@@ -157,7 +160,7 @@ describe('config', () => {
     for (const key of ['blocking', 'constructor', 'hostId']) {
       assert.throws(() => resolve({}, { [key]: 1 }), refused('InvalidArgument', /config key\. The keys are name, /));
     }
-    assert.throws(() => resolve({}, { device: 0 }), refused('InvalidArgument', /`device` needs a GPU/));
+    assert.throws(() => resolve({}, { device: -1 }), refused('InvalidArgument', /`device` must be a Device/));
   });
 
   test("a child merges over what its parent's caller gave, and reads the environment afresh", () => {

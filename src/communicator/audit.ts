@@ -1,5 +1,4 @@
 // Looks into operations that are not finishing: ranks that disagree or have gone, faults, and deadlines.
-import { WARN_AFTER_MS } from '../bootstrap/rendezvous.js';
 import { listener } from '../engine/driver.js';
 import { refuseLeftover, tryAdvance } from '../engine/executor.js';
 import { Outcome } from '../engine/fixed.js';
@@ -12,7 +11,7 @@ import { published, type Verdict } from '../health/verdict.js';
 import { views } from '../memory/window.js';
 import { Fault, Op } from '../plan/layout.js';
 import { mayStillDeliver } from '../transports/net.js';
-import { absentees, peersOf } from './absentees.js';
+import { lateness, peersOf, stall, warnIfLong } from './absentees.js';
 import { type Context, openContexts } from './context.js';
 import { fail, giveUp } from './failure.js';
 import type { Operation } from './operation.js';
@@ -22,7 +21,7 @@ import { auditor, withEngine } from './queue.js';
 const { f64 } = views;
 
 /** A disagreement waits this long for late ranks, so that the report can say which call is the odd one. */
-const DISPUTE_GRACE_MS = 250;
+export const DISPUTE_GRACE_MS = 250;
 const SEARCH_MS = 250;
 /** A socket that has ended is blamed only once there has been time to hear why. */
 const BREACH_GRACE_MS = 2000;
@@ -73,15 +72,8 @@ function lookForLeftovers(collective: Operation, now: number): void {
 
 function checkDeadline(operation: Operation, now: number): void {
   const waited = now - operation.startedAt;
-  if (waited >= operation.timeout && knowsEveryCall(operation.context, now)) {
-    const { ranks, text } = absentees(operation);
-    const message = `Timed out after ${operation.timeout} ms: ${text}. See what holds it up, or raise \`timeout\``;
-    giveUp(operation, { code: 'Timeout', message, ranks });
-  } else if (waited >= WARN_AFTER_MS && !operation.warned && operation.timeout !== Infinity) {
-    // Those that are queued behind it have nothing to add.
-    for (const other of operation.context.pending) other.warned = true;
-    operation.context.settings.log.alert(`Waiting for ${WARN_AFTER_MS / 1000} s: ${absentees(operation).text}`);
-  }
+  if (waited >= operation.timeout && knowsEveryCall(operation.context, now)) giveUp(operation, lateness(operation));
+  else warnIfLong(operation, waited, operation.context.pending);
 }
 
 /** A receive from any rank outlasts those that close while others remain, but not one that dies. */
@@ -158,17 +150,10 @@ function audit(final: boolean): void {
   for (const context of openContexts) if (context.pending.size > 0) auditContext(context, now, final);
 }
 
-function refuse(stalled: Operation): void {
-  const message =
-    `This Sync call can never finish: ${absentees(stalled).text}, and every rank lives in this thread. ` +
-    'Use groupSync() or the promise forms';
-  giveUp(stalled, { code: 'InvalidUsage', message, ranks: [] });
-}
-
 /** Has the queue audited. */
 export function startAuditing(): void {
   auditor.audit = audit;
-  auditor.refuse = refuse;
+  auditor.refuse = (stalled) => giveUp(stalled, stall(stalled));
   listener.crashed = (cause) => {
     const message = `The progress thread failed: ${cause.message}`;
     for (const context of openContexts) {

@@ -18,7 +18,7 @@ import {
 import { Call } from './call.js';
 import type { Context } from './context.js';
 import type { Division, Plan } from './planner.js';
-import { Span, spanOf } from './span.js';
+import { freshSpan, type Span, spanOf } from './span.js';
 
 /** A block for each rank: a length that they all have, or each one's. */
 type Lengths = number | readonly number[];
@@ -69,7 +69,7 @@ function givenOutput({ out }: Options, data: Span, length: number | undefined): 
 }
 
 function output(options: Options, data: Span, length: number): Span {
-  return givenOutput(options, data, length) ?? new Span(data.another(length), 'out');
+  return givenOutput(options, data, length) ?? freshSpan(data.another(length), 'out');
 }
 
 /** Checks `countsOut`, and returns what fills it once the call has succeeded. */

@@ -25,6 +25,8 @@ export class Call {
   /** For a list, in place of `input` and `output`. Either may be empty. */
   list: { readonly inputs: readonly Span[]; readonly outputs: readonly Span[] } | undefined = undefined;
   scale = Number.NaN;
+  /** See `Op.Gate`. */
+  gate = 0;
   /** What the caller gets, unless that has to be worked out at the end: by `read`, or by `finish` from what arrived. */
   result: unknown;
   read: (() => unknown) | undefined = undefined;
@@ -58,6 +60,7 @@ export class Call {
     f64[op + Op.OutputHeap] = output === undefined ? -1 : output.heapOffset;
     f64[op + Op.Capacity] = output === undefined ? -1 : output.length;
     f64[op + Op.Scale] = this.scale;
+    f64[op + Op.Gate] = this.gate;
     f64[op + Op.State] = State.New;
     f64[op + Op.Round] = 0;
     f64[op + Op.Cursor] = Op.Steps;

@@ -18,7 +18,7 @@ import { Role } from './planner.js';
 import { abandon, retireFinished, withEngine } from './queue.js';
 
 const DESTROYED: Verdict = { code: 'InvalidUsage', message: 'The communicator has been destroyed', ranks: [] };
-const CANCELLED: Verdict = { code: 'Aborted', message: 'The receive was cancelled by destroy()', ranks: [] };
+export const CANCELLED: Verdict = { code: 'Aborted', message: 'The receive was cancelled by destroy()', ranks: [] };
 
 /** A disagreement that this rank has not been told of, because it only sent. */
 function unnoticedMismatch(context: Context): Verdict | undefined {
@@ -71,6 +71,7 @@ export async function destroy(context: Context): Promise<void> {
     await Promise.allSettled([...context.pending].map((operation) => operation.outcome()));
     clearInterval(timer);
   }
+  if (context.device) await context.device.drain();
   if (context.fabric.remote && openContexts.has(context) && !context.failure) await sayGoodbye(context);
   if (!openContexts.has(context)) return;
   const mismatch = unnoticedMismatch(context);
@@ -92,6 +93,7 @@ const CRASH_PATIENCE_MS = 1000;
 
 /** What a rank has sent in shared memory stays readable after it has gone. Only sockets need waiting for. */
 function leaveAll(status: number): void {
+  for (const context of openContexts) context.device?.catchUp();
   take();
   const patience = status === 0 ? Infinity : CRASH_PATIENCE_MS;
   for (const context of openContexts) void sayGoodbye(context, status !== 0);

@@ -10,6 +10,7 @@ import { namedType } from './arguments.js';
 import { startAuditing } from './audit.js';
 import { abort, destroy, leaveOnExit } from './closing.js';
 import { Context, errorOf, openContexts } from './context.js';
+import { attachDevice } from './devices.js';
 import { fail, usersOf } from './failure.js';
 import { logInit, logTopology } from './log-lines.js';
 import { Operations } from './operations.js';
@@ -63,6 +64,18 @@ export class Communicator extends Operations implements AsyncDisposable {
     logTopology(context, this.topology);
     if (!settings.runtimeConnect) context.planner.connectAll();
     logInit(context, origin, 'COMPLETE');
+  }
+
+  /** @internal Every rank calls it before using a new communicator. */
+  async withDevice(): Promise<this> {
+    if (this.config.device === undefined) return this;
+    try {
+      await attachDevice(this.#context, this.localRank);
+    } catch (error) {
+      this.abort(error);
+      throw error;
+    }
+    return Object.assign(this, { peers: peersOf(this.#context) });
   }
 
   /** The algorithms that have been used, and so are connected. */
@@ -135,7 +148,9 @@ export class Communicator extends Operations implements AsyncDisposable {
     if (held) endpoint.retain();
     try {
       const child = await findChild(this.#context, options);
-      return child && new Communicator('ncclCommSplit', child.membership, child.settings, child.parentRanks);
+      return (
+        child && new Communicator('ncclCommSplit', child.membership, child.settings, child.parentRanks).withDevice()
+      );
     } finally {
       if (held) endpoint.release();
     }

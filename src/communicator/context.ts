@@ -9,6 +9,7 @@ import { Subsystem } from '../log/logger.js';
 import { ANY } from '../plan/step.js';
 import type { Fabric } from '../transports/fabric.js';
 import { Neighbour } from '../transports/neighbour.js';
+import type { DeviceSide } from './devices.js';
 import type { Operation, Ticket } from './operation.js';
 import { type Plan, Planner, Role } from './planner.js';
 import { type Membership, weave } from './weave.js';
@@ -55,6 +56,8 @@ export class Context {
   /** Why calls are turned away: a failure, or that the communicator is closing. */
   refusal: Verdict | undefined = undefined;
   failure: Verdict | undefined = undefined;
+  /** Set once, at the start, if it has one. */
+  device: DeviceSide | undefined = undefined;
   /** When a disagreement, and a socket that had broken, were first seen. */
   disputedSince = Infinity;
   brokenSince = Infinity;
@@ -106,6 +109,7 @@ export class Context {
   /** Frees everything. No operation may be pending, unless this thread is exiting. */
   release(): void {
     if (!openContexts.delete(this)) return;
+    this.device?.release();
     announceLeaving(this.fabric);
     this.profiler?.close();
     const patience = this.pending.size > 0 ? UNFINISHED_PATIENCE_MS : this.settings.config.timeout;

@@ -2,6 +2,7 @@
 import { Direct } from '../engine/fixed.js';
 import { PATIENCE } from '../engine/waiting.js';
 import { CollectiveError } from '../errors/collective-error.js';
+import type { Options } from './arguments.js';
 import { runAtOnce, runsAtOnce } from './at-once.js';
 import { refused } from './blocks.js';
 import type { Call } from './call.js';
@@ -30,7 +31,7 @@ function resultOf<T>(call: Call): T {
 }
 
 /** A collective that is refused uses up its turn, so that the other ranks' call cannot pair with a later one. */
-function refuse(context: Context, role: Role, error: unknown): CollectiveError {
+export function refuse(context: Context, role: Role, error: unknown): CollectiveError {
   if (role === Role.Collective) {
     const call = refused(context);
     const group = openGroup();
@@ -77,6 +78,11 @@ export function callSync<T>(
       'InvalidUsage',
       'A Sync call cannot be in a group; use the promise form inside groupSync()',
     );
+  }
+  if (context.device?.takes(data, options)) {
+    const call = context.device.call(role, prepare, data, options, peer);
+    context.device.waitFor([call]);
+    return call.unwrap() as T;
   }
   return finishSync(context, prepareCall(context, role, prepare, data, options, peer));
 }
@@ -161,6 +167,10 @@ export function callAsync<T>(
   peer?: unknown,
 ): Promise<T> {
   try {
+    if (context.device?.takes(data, options)) {
+      const quiet = openGroup() !== undefined || (options as Options | undefined)?.stream !== undefined;
+      return context.device.call(role, prepare, data, options, peer).outcome(quiet) as Promise<T>;
+    }
     return startAsync(context, prepareCall(context, role, prepare, data, options, peer));
   } catch (error) {
     return rejection(error, options) as Promise<T>;

@@ -18,7 +18,7 @@ import {
 import { Call } from './call.js';
 import type { Context } from './context.js';
 import { keepForRepeating } from './repeat.js';
-import { Span, spanOf } from './span.js';
+import { isDeviceData, Span, spanOf } from './span.js';
 
 /** `data` gives the type; `length` is that of the whole list, if there is one. */
 function callOf(
@@ -146,6 +146,7 @@ function onNumbers(context: Context, kind: Kind, value: number | bigint | unknow
 function onAny(context: Context, kind: Kind, data: unknown, options: Options): Call {
   if (ArrayBuffer.isView(data)) return onArray(context, kind, data, options);
   if (typeof data === 'number' || typeof data === 'bigint') return onNumbers(context, kind, data, options);
+  if (isDeviceData(data)) return onArray(context, kind, data, options);
   if (!Array.isArray(data)) throw invalid('data', 'a typed array, a number, a bigint or a list', data);
   if (data.length === 0 || typeof data[0] === 'number') return onNumbers(context, kind, data, options);
   return onList(context, kind, data, options);

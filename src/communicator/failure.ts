@@ -13,7 +13,11 @@ export function usersOf(allocation: Allocation): Operation[] {
   );
 }
 
-function failBecause(operation: Operation, reason: string, cause: Verdict): void {
+export function failBecause(
+  operation: Pick<Operation, 'settled' | 'description' | 'context'>,
+  reason: string,
+  cause: Verdict,
+): void {
   if (operation.settled) return;
   const message = `Operation ${operation.description} ${reason} on another communicator: ${cause.message}`;
   fail(operation.context, { code: 'Aborted', message, ranks: [] });
@@ -44,6 +48,7 @@ export function fail(context: Context, verdict: Verdict): void {
       failBecause(reader, 'reads the output of an operation that failed', verdict);
     }
   });
+  context.device?.stop();
 }
 
 /** Gives up on one operation: an unmatched receive alone, anything else with its communicator. */

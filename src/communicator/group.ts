@@ -1,5 +1,6 @@
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
+import type { DeviceCall } from './devices.js';
 import type { Operation } from './operation.js';
 import { checkGroupOverlap } from './order.js';
 import { enqueue, keepMoving, waitFor } from './queue.js';
@@ -7,6 +8,7 @@ import { enqueue, keepMoving, waitFor } from './queue.js';
 /** The calls made so far inside the outermost group. */
 interface Group {
   readonly operations: Operation[];
+  readonly onDevices: DeviceCall[];
   /** The first call that was refused. */
   refusal: unknown;
   /** The first operation to fail; others may only have followed from it. */
@@ -30,14 +32,16 @@ function collectCalls(fn: () => unknown): Group {
     );
   }
   const outer = current;
-  const own: Group = { operations: [], refusal: undefined };
+  const own: Group = { operations: [], onDevices: [], refusal: undefined };
   current = own;
   try {
     fn();
     checkGroupOverlap(own.operations);
+    checkGroupOverlap(own.onDevices);
   } catch (cause) {
     const failure = { code: 'Aborted', message: 'Its group did not start', ranks: [], cause } as const;
     for (const operation of own.operations) operation.abandon(failure);
+    for (const call of own.onDevices) call.settle(failure);
     throw cause;
   } finally {
     current = outer;
@@ -49,19 +53,43 @@ function collectCalls(fn: () => unknown): Group {
     });
   }
   if (outer) {
+    for (const call of own.onDevices) {
+      call.position += outer.operations.length;
+      outer.onDevices.push(call);
+    }
     for (const operation of own.operations) outer.operations.push(operation);
     outer.refusal ??= own.refusal;
     return own;
   }
   // `fn` itself may have closed a communicator since it made the call.
   for (const operation of own.operations) if (operation.context.refusal) operation.abandon(operation.context.refusal);
-  enqueue(own.operations.filter(({ settled }) => !settled));
+  startAll(own);
   return own;
 }
 
-function reportFirstFailure({ refusal, failed }: Group): void {
+/** Collectives take their turns in the order of the calls, wherever they run. */
+function startAll({ operations, onDevices }: Group): void {
+  let started = 0;
+  const startUpTo = (end: number) => {
+    if (end <= started) return;
+    enqueue(operations.slice(started, end).filter(({ settled }) => !settled));
+    started = end;
+  };
+  for (const call of onDevices) {
+    if (call.context.refusal) call.settle(call.context.refusal);
+    if (call.settled) continue;
+    startUpTo(call.position);
+    call.takeTurn();
+  }
+  startUpTo(operations.length);
+  if (onDevices.length === 0) return;
+  keepMoving();
+  onDevices[0].context.device?.start(onDevices);
+}
+
+function reportFirstFailure({ refusal, failed, onDevices }: Group): void {
   if (refusal) throw refusal;
-  failed?.unwrap();
+  (failed ?? onDevices.find(({ failure }) => failure))?.unwrap();
 }
 
 /**
@@ -90,7 +118,9 @@ async function run(fn: () => unknown): Promise<void> {
     throw error;
   }
   if (!current) keepMoving();
-  await Promise.allSettled(started.operations.map((operation) => operation.outcome()));
+  if (started.operations.length > 0)
+    await Promise.allSettled(started.operations.map((operation) => operation.outcome()));
+  for (const call of started.onDevices) if (!call.settled) await call.ended();
   reportFirstFailure(started);
 }
 
@@ -98,6 +128,7 @@ async function run(fn: () => unknown): Promise<void> {
 export function groupSync(fn: () => unknown): void {
   const started = collectCalls(fn);
   if (current) return;
+  started.onDevices[0]?.context.device?.waitFor(started.onDevices);
   for (const operation of started.operations) waitFor(operation);
   reportFirstFailure(started);
 }

@@ -1,11 +1,16 @@
 import type { Operation } from './operation.js';
 import type { Span } from './span.js';
 
-interface Access {
+/** An operation, on the host or on a device. */
+export interface Accessor extends Pick<Operation, 'context' | 'call' | 'description'> {
+  readonly lane: object;
+}
+
+interface Access<Owner> {
   readonly start: number;
   readonly end: number;
   readonly writes: boolean;
-  readonly operation: Operation;
+  readonly operation: Owner;
 }
 
 /** So few accesses are quicker to search one by one than to file. */
@@ -15,13 +20,13 @@ const MAX_UNFILED = 16;
  * The byte ranges that unfinished operations read and write. When there are many, each is filed under its size, as a
  * power of two, and the cell of that size in which it starts, so a search looks only near its own range.
  */
-export class Hazards {
-  #unfiled: Access[] = [];
-  readonly #grids = new Map<number, Map<number, Set<Access>>>();
-  readonly #filed = new Map<Operation, Access[]>();
+export class Hazards<Owner extends Accessor = Operation> {
+  #unfiled: Access<Owner>[] = [];
+  readonly #grids = new Map<number, Map<number, Set<Access<Owner>>>>();
+  readonly #filed = new Map<Owner, Access<Owner>[]>();
 
   /** Notes an operation's ranges, and reports each earlier operation that it conflicts with. */
-  add(operation: Operation, conflict: (earlier: Operation, readsItsOutput: boolean) => void): void {
+  add(operation: Owner, conflict: (earlier: Owner, readsItsOutput: boolean) => void): void {
     const note = ({ address: start, end }: Span, writes: boolean) => {
       if (start === end) return;
       for (const earlier of this.#overlapping(start, end)) {
@@ -39,15 +44,15 @@ export class Hazards {
     for (const span of operation.call.outputs) note(span, true);
   }
 
-  remove(operation: Operation): void {
+  remove(operation: Owner): void {
     this.#unfiled = this.#unfiled.filter((access) => access.operation !== operation);
     for (const access of this.#filed.get(operation) ?? []) this.#drop(access);
     this.#filed.delete(operation);
   }
 
-  #file(access: Access): void {
+  #file(access: Access<Owner>): void {
     const size = sizeOf(access);
-    const grid = this.#grids.get(size) ?? new Map<number, Set<Access>>();
+    const grid = this.#grids.get(size) ?? new Map<number, Set<Access<Owner>>>();
     const cell = Math.floor(access.start / size);
     this.#grids.set(size, grid.set(cell, (grid.get(cell) ?? new Set()).add(access)));
     const filed = this.#filed.get(access.operation) ?? [];
@@ -55,9 +60,9 @@ export class Hazards {
     this.#filed.set(access.operation, filed);
   }
 
-  #overlapping(start: number, end: number): Access[] {
-    const found: Access[] = [];
-    const search = (accesses: Iterable<Access> | undefined) => {
+  #overlapping(start: number, end: number): Access<Owner>[] {
+    const found: Access<Owner>[] = [];
+    const search = (accesses: Iterable<Access<Owner>> | undefined) => {
       for (const other of accesses ?? []) if (other.start < end && start < other.end) found.push(other);
     };
     search(this.#unfiled);
@@ -70,7 +75,7 @@ export class Hazards {
     return found;
   }
 
-  #drop(access: Access): void {
+  #drop(access: Access<Owner>): void {
     const index = this.#unfiled.indexOf(access);
     if (index >= 0) return void this.#unfiled.splice(index, 1);
     const size = sizeOf(access);
@@ -82,6 +87,6 @@ export class Hazards {
   }
 }
 
-function sizeOf({ start, end }: Access): number {
+function sizeOf({ start, end }: Access<unknown>): number {
   return 2 ** Math.ceil(Math.log2(end - start));
 }

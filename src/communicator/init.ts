@@ -1,7 +1,8 @@
 import { checkJob, checkSize, findJob, type Job } from '../bootstrap/job.js';
 import { type Joined, join, joinInThread } from '../bootstrap/join.js';
 import { createUniqueId } from '../bootstrap/unique-id.js';
-import { type Config, resolveSettings, type Settings } from '../config/settings.js';
+import { type DeviceChoice, parseDevice } from '../config/options.js';
+import { type Config, onDevice, resolveSettings, type Settings } from '../config/settings.js';
 import { loadAheadInWorker, startProgressThread } from '../engine/driver.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
@@ -40,7 +41,7 @@ async function joinJob(
   const ready = Promise.all([vacated, loadAheadInWorker()]);
   const communicator = first('ncclCommInitRank', await join(job, settings, limits, ready), settings);
   startProgressThread();
-  return communicator;
+  return communicator.withDevice();
 }
 
 /**
@@ -61,7 +62,7 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
   const settings = resolveSettings(config);
   if (!job || job.size === 1) {
     await loadAheadInWorker();
-    return first('ncclCommInitRank', joinInThread(1, settings)[0], settings);
+    return first('ncclCommInitRank', joinInThread(1, settings)[0], settings).withDevice();
   }
   if (explicit) return joinJob(job, settings, signal);
 
@@ -78,12 +79,16 @@ async function joinOverSockets(size: number, settings: Settings): Promise<Joined
 
 /**
  * Makes every rank of a new job in this thread.
+ * @param ranks How many, or the device of each. Several may share one.
  * @example
  * const comms = await initAll(4);
  * await Promise.all(comms.map((comm) => comm.allReduce(comm.rank)));
  */
-export async function initAll(size: number, config?: Config): Promise<Communicator[]> {
-  checkSize(size, 'size', MAX_RANKS_IN_THREAD);
+export async function initAll(ranks: number | readonly DeviceChoice[], config?: Config): Promise<Communicator[]> {
+  const devices = Array.isArray(ranks)
+    ? Array.from(ranks, (device, rank) => parseDevice(device, `devices[${rank}]`))
+    : undefined;
+  const size = checkSize(devices?.length ?? ranks, devices ? 'devices.length' : 'size', MAX_RANKS_IN_THREAD);
   const settings = resolveSettings(config);
   await loadAheadInWorker();
   const joined =
@@ -94,8 +99,10 @@ export async function initAll(size: number, config?: Config): Promise<Communicat
   // Holding every endpoint meanwhile frees them all if one communicator cannot be made.
   for (const { endpoint } of joined) endpoint.retain();
   try {
-    for (const rank of joined) communicators.push(first('ncclCommInitAll', rank, settings));
-    return communicators;
+    for (const [rank, member] of joined.entries()) {
+      communicators.push(first('ncclCommInitAll', member, devices ? onDevice(settings, devices[rank]) : settings));
+    }
+    return await Promise.all(communicators.map((communicator) => communicator.withDevice()));
   } catch (error) {
     for (const communicator of communicators) communicator.abort(error);
     throw error;

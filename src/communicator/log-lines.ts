@@ -5,7 +5,7 @@ import { base } from '../memory/window.js';
 import { partsOf, titleOf } from '../plan/fingerprint.js';
 import type { Call } from './call.js';
 import type { Context } from './context.js';
-import { Role } from './planner.js';
+import { type Plan, Role } from './planner.js';
 import type { Span } from './span.js';
 import type { Topology } from './types.js';
 
@@ -41,14 +41,18 @@ function streamPointer(stream: object | undefined): string {
   return `0x${streamNumbers.get(stream)?.toString(16)}`;
 }
 
+export function callName({ role, signature }: Plan): string {
+  return role === Role.Collective ? titleOf(partsOf(signature).kind) : role === Role.Send ? 'Send' : 'Recv';
+}
+
 /** NCCL's line for each call and for how it will run, and the profiler's lines that are due. */
-export function logCall(context: Context, call: Call): void {
+export function logCall(context: Context, call: Call, protocol = call.plan.protocol): void {
   context.profiler?.update();
   const { log } = context.settings;
   if (!log.enabled(Subsystem.COLL | Subsystem.TUNING)) return;
-  const { role, peer, signature, count, bytes, algorithm, variant, estimate, protocol } = call.plan;
-  const { kind, type, opId, root } = partsOf(signature);
-  const name = role === Role.Collective ? titleOf(kind) : role === Role.Send ? 'Send' : 'Recv';
+  const { role, peer, signature, count, bytes, algorithm, variant, estimate } = call.plan;
+  const { type, opId, root } = partsOf(signature);
+  const name = callName(call.plan);
   log.info(
     Subsystem.COLL,
     `${name}: opCount ${context.turn.toString(16)} sendbuff ${pointer(call.inputs[0])} recvbuff ${pointer(call.outputs[0])} ` +

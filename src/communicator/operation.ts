@@ -25,6 +25,15 @@ export interface Ticket {
 
 let serials = 0.5;
 
+/** "number 12, allReduce(8 × float32, sum)", or "a receive of a value from rank 1". */
+export function describe(call: Call, turn: number): string {
+  const { role, peer, signature, count } = call.plan;
+  const what = describeCall(signature, call.shape, count);
+  if (role === Role.Collective) return `number ${turn}, ${call.finish ? nameOf(partsOf(signature).kind) : what}`;
+  const other = peer === ANY ? 'any rank' : `rank ${peer}`;
+  return role === Role.Send ? `a send of ${what} to ${other}` : `a receive of ${what} from ${other}`;
+}
+
 /** A call that could not finish at once, from the caller's side. */
 export class Operation {
   readonly context: Context;
@@ -72,14 +81,8 @@ export class Operation {
     return peer === ANY ? f64[landingSteps(this.record)[0] + Do.Operands] : peer;
   }
 
-  /** "number 12, allReduce(8 × float32, sum)", or "a receive of a value from rank 1". */
   get description(): string {
-    const { role, peer, signature, count } = this.call.plan;
-    const what = describeCall(signature, this.call.shape, count);
-    if (role === Role.Collective)
-      return `number ${this.turn}, ${this.call.finish ? nameOf(partsOf(signature).kind) : what}`;
-    const other = peer === ANY ? 'any rank' : `rank ${peer}`;
-    return role === Role.Send ? `a send of ${what} to ${other}` : `a receive of ${what} from ${other}`;
+    return describe(this.call, this.turn);
   }
 
   /**

@@ -7,6 +7,7 @@ import { Role } from './planner.js';
 import { repeated } from './repeat.js';
 import type {
   AllToAllOptions,
+  AnyArray,
   CallOptions,
   CountsOptions,
   Data,
@@ -17,7 +18,6 @@ import type {
   RootOptions,
   Same,
   ScanOptions,
-  TypedArray,
 } from './types.js';
 
 /**
@@ -83,52 +83,52 @@ export class Operations {
   }
 
   /** Every rank's `data`, in rank order. */
-  allGather<T extends TypedArray>(data: T, options?: GatherOptions<T>): Promise<T> {
+  allGather<T extends AnyArray>(data: T, options?: GatherOptions<T>): Promise<T> {
     return callAsync(this.#context, Role.Collective, blocks.allGather, data, options);
   }
 
   /** The blocking form of {@link allGather}. */
-  allGatherSync<T extends TypedArray>(data: T, options?: GatherOptions<T>): T {
+  allGatherSync<T extends AnyArray>(data: T, options?: GatherOptions<T>): T {
     return callSync(this.#context, Role.Collective, blocks.allGather, data, options);
   }
 
   /** Like `allGather`, but only `root` gets the result. The others get `null`. */
-  gather<T extends TypedArray>(data: T, options?: GatherOptions<T> & RootOptions): Promise<T | null> {
+  gather<T extends AnyArray>(data: T, options?: GatherOptions<T> & RootOptions): Promise<T | null> {
     return callAsync(this.#context, Role.Collective, blocks.gather, data, options);
   }
 
   /** The blocking form of {@link gather}. */
-  gatherSync<T extends TypedArray>(data: T, options?: GatherOptions<T> & RootOptions): T | null {
+  gatherSync<T extends AnyArray>(data: T, options?: GatherOptions<T> & RootOptions): T | null {
     return callSync(this.#context, Role.Collective, blocks.gather, data, options);
   }
 
   /** This rank's block of the reduction of every rank's `data`. */
-  reduceScatter<T extends TypedArray>(data: T, options?: ReduceOptions<T> & CountsOptions): Promise<T> {
+  reduceScatter<T extends AnyArray>(data: T, options?: ReduceOptions<T> & CountsOptions): Promise<T> {
     return callAsync(this.#context, Role.Collective, blocks.reduceScatter, data, options);
   }
 
   /** The blocking form of {@link reduceScatter}. */
-  reduceScatterSync<T extends TypedArray>(data: T, options?: ReduceOptions<T> & CountsOptions): T {
+  reduceScatterSync<T extends AnyArray>(data: T, options?: ReduceOptions<T> & CountsOptions): T {
     return callSync(this.#context, Role.Collective, blocks.reduceScatter, data, options);
   }
 
   /** This rank's block of the `data` of `root`. The other ranks pass `null` and an `out`. */
-  scatter<T extends TypedArray>(data: T | null, options?: OutOptions<T> & RootOptions & CountsOptions): Promise<T> {
+  scatter<T extends AnyArray>(data: T | null, options?: OutOptions<T> & RootOptions & CountsOptions): Promise<T> {
     return callAsync(this.#context, Role.Collective, blocks.scatter, data, options);
   }
 
   /** The blocking form of {@link scatter}. */
-  scatterSync<T extends TypedArray>(data: T | null, options?: OutOptions<T> & RootOptions & CountsOptions): T {
+  scatterSync<T extends AnyArray>(data: T | null, options?: OutOptions<T> & RootOptions & CountsOptions): T {
     return callSync(this.#context, Role.Collective, blocks.scatter, data, options);
   }
 
   /** Block `j` of rank `i` becomes block `i` of rank `j`. */
-  allToAll<T extends TypedArray>(data: T, options?: AllToAllOptions<T>): Promise<T> {
+  allToAll<T extends AnyArray>(data: T, options?: AllToAllOptions<T>): Promise<T> {
     return callAsync(this.#context, Role.Collective, blocks.allToAll, data, options);
   }
 
   /** The blocking form of {@link allToAll}. */
-  allToAllSync<T extends TypedArray>(data: T, options?: AllToAllOptions<T>): T {
+  allToAllSync<T extends AnyArray>(data: T, options?: AllToAllOptions<T>): T {
     return callSync(this.#context, Role.Collective, blocks.allToAll, data, options);
   }
 
@@ -143,32 +143,32 @@ export class Operations {
   }
 
   /** Sends to the next `recv` of `peer`, which has the same length and type. It may wait for that `recv`. */
-  send(data: TypedArray, peer: number, options?: CallOptions): Promise<void> {
+  send(data: AnyArray, peer: number, options?: CallOptions): Promise<void> {
     return callAsync(this.#context, Role.Send, messages.send, data, options, peer);
   }
 
   /** The blocking form of {@link send}. */
-  sendSync(data: TypedArray, peer: number, options?: CallOptions): void {
+  sendSync(data: AnyArray, peer: number, options?: CallOptions): void {
     callSync(this.#context, Role.Send, messages.send, data, options, peer);
   }
 
   /** Receives the next array that `peer` sends. */
-  recv<T extends TypedArray>(out: T, peer: number, options?: CallOptions): Promise<T> {
+  recv<T extends AnyArray>(out: T, peer: number, options?: CallOptions): Promise<T> {
     return callAsync(this.#context, Role.Receive, messages.recv, out, options, peer);
   }
 
   /** The blocking form of {@link recv}. */
-  recvSync<T extends TypedArray>(out: T, peer: number, options?: CallOptions): T {
+  recvSync<T extends AnyArray>(out: T, peer: number, options?: CallOptions): T {
     return callSync(this.#context, Role.Receive, messages.recv, out, options, peer);
   }
 
   /** Receives the next array from any rank, taking them in turn, and gives its sender. */
-  recvAny(out: TypedArray, options?: CallOptions): Promise<number> {
+  recvAny(out: AnyArray, options?: CallOptions): Promise<number> {
     return callAsync(this.#context, Role.Receive, messages.recvAny, out, options);
   }
 
   /** The blocking form of {@link recvAny}. */
-  recvAnySync(out: TypedArray, options?: CallOptions): number {
+  recvAnySync(out: AnyArray, options?: CallOptions): number {
     return callSync(this.#context, Role.Receive, messages.recvAny, out, options);
   }
 

@@ -3,7 +3,7 @@ import type { Endpoint } from '../bootstrap/endpoint.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { ANY } from '../plan/step.js';
 import type { Lane } from './context.js';
-import { Hazards } from './hazards.js';
+import { type Accessor, Hazards } from './hazards.js';
 import type { Operation, Ticket } from './operation.js';
 import { Role } from './planner.js';
 import { type StreamState, stateOf } from './stream.js';
@@ -26,7 +26,7 @@ function orderOf({ context: { endpoint } }: Operation): RankOrder {
   return order;
 }
 
-function isCollective({ call }: Operation): boolean {
+function isCollective({ call }: Accessor): boolean {
   return call.plan.role === Role.Collective;
 }
 
@@ -93,10 +93,11 @@ export function forgetOrder(operation: Operation): void {
 }
 
 /** In a group nothing says whether a send or a receive on the same bytes goes first. */
-export function checkGroupOverlap(operations: readonly Operation[]): void {
-  const hazards = new Map<Endpoint, Hazards>();
+export function checkGroupOverlap(operations: readonly Accessor[]): void {
+  if (operations.every(isCollective)) return;
+  const hazards = new Map<Endpoint, Hazards<Accessor>>();
   for (const operation of operations.filter((candidate) => !isCollective(candidate))) {
-    const own = hazards.get(operation.context.endpoint) ?? new Hazards();
+    const own = hazards.get(operation.context.endpoint) ?? new Hazards<Accessor>();
     hazards.set(operation.context.endpoint, own);
     own.add(operation, (earlier) => {
       if (earlier.call.plan.role === operation.call.plan.role) return;

@@ -6,7 +6,7 @@ import { type Allocation, allocationOf } from '../memory/heap.js';
 import { base, inWindow } from '../memory/window.js';
 import { addressOf } from '../os/libc.js';
 import type { Repeat } from './repeat.js';
-import type { TypedArray } from './types.js';
+import type { DeviceData, TypedArray } from './types.js';
 
 const INFERRED: Readonly<Record<string, DType>> = {
   Int8Array: 'int8',
@@ -46,7 +46,12 @@ export class Span {
   resolved: Promise<unknown> | undefined = undefined;
 
   constructor(value: unknown, name: string) {
-    if (!types.isTypedArray(value)) throw invalid(name, 'a typed array', value);
+    if (!types.isTypedArray(value)) {
+      const hint = isDeviceData(value)
+        ? ' here: a DeviceArray needs a communicator with a `device`, and no host array beside it'
+        : '';
+      throw invalid(name, `a typed array${hint}`, value);
+    }
     const array = value as TypedArray;
     const { buffer, length } = array;
     if ((buffer as ArrayBuffer).resizable || (buffer as SharedArrayBuffer).growable) {
@@ -104,13 +109,26 @@ export const remembered = new WeakMap<object, Span>();
 /** Remembering an array costs several times as much as locating it, so only those that keep coming back should be. */
 const CHANCE_OF_REMEMBERING = 1 / 16;
 
+/** While a call on a device is being checked, its arrays are looked for there. */
+export const locator = { locate: undefined as typeof spanOf | undefined };
+
+export function isDeviceData(value: unknown): boolean {
+  return typeof (value as DeviceData | undefined)?.pointer === 'bigint';
+}
+
 export function spanOf(value: unknown, name: string): Span {
+  if (locator.locate !== undefined) return locator.locate(value, name);
   const known = remembered.get(value as object);
   // An array that has been detached since has no elements.
   if (known !== undefined && known.length === (value as TypedArray).length) return known;
   const span = new Span(value, name);
   if (Math.random() < CHANCE_OF_REMEMBERING) remember(span);
   return span;
+}
+
+/** For an array that has just been made, and is not worth remembering. */
+export function freshSpan(value: unknown, name: string): Span {
+  return locator.locate?.(value, name) ?? new Span(value, name);
 }
 
 export function remember(span: Span): void {

@@ -5,12 +5,18 @@ import { Kind } from '../plan/fingerprint.js';
 import type { Context } from './context.js';
 import type { Peer, Topology, TreeBranch } from './types.js';
 
-export function peersOf({ members, endpoint, fabric }: Context): readonly Peer[] {
+export function peersOf({ members, endpoint, fabric, device }: Context): readonly Peer[] {
   const peers: Peer[] = [];
   for (const [node, ranks] of fabric.nodes.entries()) {
     for (const rank of ranks) {
       const { host, pid } = endpoint.places[members[rank]];
-      peers[rank] = Object.freeze({ host, pid, node, device: null, transport: fabric.transports[rank].name });
+      peers[rank] = Object.freeze({
+        host,
+        pid,
+        node,
+        device: device?.indexes[rank] ?? null,
+        transport: fabric.transports[rank].name,
+      });
     }
   }
   return Object.freeze(peers);

@@ -10,6 +10,16 @@ export interface TypedArray extends ArrayBufferView {
   subarray(begin?: number, end?: number): TypedArray;
 }
 
+/** A `DeviceArray` of `tsccl/gpu`, for a communicator that has a `device`. */
+export interface DeviceData {
+  readonly dtype: DType;
+  readonly length: number;
+  readonly pointer: bigint;
+}
+
+/** An array on the host or on a device. */
+export type AnyArray = TypedArray | DeviceData;
+
 /** The array that stores each type. Floats narrower than 32 bits are stored as their bits. */
 export interface ArrayOf {
   int8: Int8Array;
@@ -29,10 +39,10 @@ export interface ArrayOf {
 }
 
 /** An array, a `number` (float64), a `bigint` (int64) or a `number[]`. */
-export type Data = TypedArray | number | bigint | readonly number[];
+export type Data = AnyArray | number | bigint | readonly number[];
 
 /** {@link Data}, or a list of arrays of one type to treat as one. */
-export type FusableData = Data | readonly TypedArray[];
+export type FusableData = Data | readonly TypedArray[] | readonly DeviceData[];
 
 /** The result for data of type `T`: the same kind of thing. */
 export type Same<T> = T extends number

@@ -2,6 +2,14 @@ import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { SETTING_LIST, type Setting, type Values } from './table.js';
 
+/** A `Device` of `tsccl/gpu`, its index, or `'local'` for the one that `localRank` numbers, counting round. */
+export type DeviceChoice = { readonly index: number } | number | 'local';
+
+/** What a caller's config sets. */
+export interface Given extends Partial<Values> {
+  device?: number | 'local' | undefined;
+}
+
 /** The settings that a caller can give a communicator. Environment variables and conf files override them. */
 export interface Config {
   /** A label for the communicator in logs. */
@@ -22,6 +30,8 @@ export interface Config {
   algorithm?: string | undefined;
   /** The protocols allowed, written as for `NCCL_PROTO`: `'Simple'`, `'LL,Simple'`, `'^LL128'`. */
   protocol?: string | undefined;
+  /** Lets operations take `DeviceArray`s. Every rank has one, or none does. `null` keeps a child from inheriting it. */
+  device?: DeviceChoice | null | undefined;
 }
 
 /** A communicator's {@link Config} after defaults, variables and limits have been applied. */
@@ -35,11 +45,14 @@ export interface ResolvedConfig {
   readonly launchOrderImplicit: boolean;
   readonly algorithm: string | undefined;
   readonly protocol: string | undefined;
+  readonly device: number | 'local' | undefined;
 }
 
 const OPTIONS = new Map<string, Setting<unknown>['option']>(
   SETTING_LIST.filter(([, { option }]) => option).map(([key, { option }]) => [key, option]),
 );
+
+const KEYS = [...OPTIONS.keys(), 'device'];
 
 /** The pairs of adjacent letters in a name, whatever its case and punctuation. */
 function letterPairs(name: string): string[] {
@@ -50,7 +63,7 @@ function letterPairs(name: string): string[] {
 /** The config keys most like `key`, if any is much like it. */
 function nearestKeys(key: string): string[] {
   const pairs = letterPairs(key);
-  const scored = [...OPTIONS.keys()].map((name) => {
+  const scored = KEYS.map((name) => {
     const others = letterPairs(name);
     const shared = pairs.filter((pair) => others.includes(pair)).length;
     return { name, score: (2 * shared) / (pairs.length + others.length) };
@@ -60,29 +73,36 @@ function nearestKeys(key: string): string[] {
 }
 
 function unknownKey(key: string): CollectiveError {
-  if (key === 'device') {
-    return new CollectiveError('InvalidArgument', '`device` needs a GPU back end, and this version has none; omit it');
-  }
   const nearest = nearestKeys(key).map((name) => `\`${name}\``);
   const hint = nearest.length > 0 ? ` Did you mean ${nearest.join(' or ')}?` : '';
-  const keys = [...OPTIONS.keys()].join(', ');
+  const keys = KEYS.join(', ');
   return new CollectiveError('InvalidArgument', `\`${key}\` is not a config key.${hint} The keys are ${keys}`);
 }
 
+export function parseDevice(value: unknown, name: string): number | 'local' {
+  const choice = typeof value === 'object' && value !== null && 'index' in value ? value.index : value;
+  if (choice === 'local' || (Number.isInteger(choice) && (choice as number) >= 0)) return choice as number | 'local';
+  throw invalid(name, "a Device, the index of one, or 'local'", value);
+}
+
 /** Checks a caller's config, and gives the settings that it sets. */
-export function parseConfig(config: unknown): Partial<Values> {
+export function parseConfig(config: unknown): Given {
   if (config === undefined || config === null) return {};
   if (Object.prototype.toString.call(config) !== '[object Object]') throw invalid('config', 'an object', config);
   const parsed: Record<string, unknown> = {};
   for (const [key, value] of Object.entries(config)) {
     if (value === undefined) continue;
+    if (key === 'device') {
+      parsed.device = value === null ? undefined : parseDevice(value, key);
+      continue;
+    }
     const grammar = OPTIONS.get(key)?.grammar;
     if (!grammar) throw unknownKey(key);
     parsed[key] = grammar.parse(value, (problem) => {
       throw invalid(key, problem ? `${grammar.expected} (${problem})` : grammar.expected, value);
     });
   }
-  const given: Partial<Values> = parsed;
+  const given: Given = parsed;
   if (given.minCTAs && given.maxCTAs && given.minCTAs > given.maxCTAs) {
     throw invalid('minCTAs', `at most \`maxCTAs\`, which is ${given.maxCTAs}`, given.minCTAs);
   }

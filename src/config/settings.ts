@@ -3,7 +3,7 @@ import { Logger, Subsystem } from '../log/logger.js';
 import { agreedSettings } from './agreement.js';
 import { readConfFiles } from './conf-files.js';
 import type { NetworkSettings } from './network.js';
-import { parseConfig, type ResolvedConfig } from './options.js';
+import { type Given, parseConfig, type ResolvedConfig } from './options.js';
 import type { AlgorithmName, ProtocolName, TunedCollective } from './selection.js';
 import { SETTING_LIST, type Values } from './table.js';
 import { ignoredVariables, readValues } from './values.js';
@@ -24,11 +24,13 @@ export interface Settings extends MeetingSettings {
   /** What `comm.config` shows. Frozen. */
   readonly config: ResolvedConfig;
   /** What callers set, for a child's config to merge over. */
-  readonly given: Partial<Values>;
+  readonly given: Given;
   readonly log: Logger;
   /** Milliseconds to wait for the other ranks to join. */
   readonly initTimeout: number;
   readonly channels: number;
+  /** The most thread blocks for each rank: `maxCTAs` if somebody set it, or else Infinity. */
+  readonly maxBlocks: number;
   /** The names allowed for each collective, whether or not they implement it. */
   readonly algorithms: Readonly<Record<TunedCollective, readonly AlgorithmName[]>>;
   readonly protocols: Readonly<Record<TunedCollective, readonly ProtocolName[]>>;
@@ -74,7 +76,7 @@ function openLog(values: Values): Logger {
   });
 }
 
-function resolvedConfig(values: Values): ResolvedConfig {
+function resolvedConfig(values: Values, { device }: Given): ResolvedConfig {
   return Object.freeze({
     name: values.name,
     timeout: values.timeout,
@@ -85,6 +87,7 @@ function resolvedConfig(values: Values): ResolvedConfig {
     launchOrderImplicit: values.launchOrderImplicit,
     algorithm: values.algorithm.text,
     protocol: values.protocol.text,
+    device,
   });
 }
 
@@ -125,11 +128,12 @@ export function resolveSettings(config: unknown, parent?: Settings): Settings {
 
   return {
     ...meetingSettings(values),
-    config: resolvedConfig(values),
+    config: resolvedConfig(values, given),
     given,
     log,
     initTimeout: explicit.has('timeout') ? values.timeout : DEFAULT_INIT_TIMEOUT,
     channels,
+    maxBlocks: explicit.has('maxCTAs') ? values.maxCTAs : Infinity,
     algorithms: values.algorithm.allowed,
     protocols: values.protocol.allowed,
     ddaEnabled: values.ddaEnable && values.ddaThreshold !== 0,
@@ -151,6 +155,11 @@ export function resolveSettings(config: unknown, parent?: Settings): Settings {
           dumpIntervalSeconds: values.profilerDumpInterval,
         }
       : undefined,
-    agreed: agreedSettings(values, channels),
+    agreed: { ...agreedSettings(values, channels), device: given.device === undefined ? 'unset' : 'set' },
   };
+}
+
+/** One rank's settings, where the ranks of a thread each have a device. */
+export function onDevice(settings: Settings, device: Given['device']): Settings {
+  return { ...settings, config: Object.freeze({ ...settings.config, device }), given: { ...settings.given, device } };
 }

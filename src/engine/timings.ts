@@ -35,11 +35,19 @@ export function startTiming(op: number): void {
 }
 
 export function endTiming(op: number): void {
-  const entry = entryOf(f64[op + Op.Timings], f64[op + Op.Turn]);
-  f64[entry + Entry.Microseconds] = microseconds() - f64[op + Op.StartedAt];
-  f64[entry + Entry.Signature] = f64[op + Op.Signature];
-  f64[entry + Entry.Count] = f64[op + Op.Count];
-  f64[entry + Entry.Turn] = f64[op + Op.Turn];
+  noteTiming(f64[op + Op.Timings], f64[op + Op.Turn], {
+    microseconds: microseconds() - f64[op + Op.StartedAt],
+    signature: f64[op + Op.Signature],
+    count: f64[op + Op.Count],
+  });
+}
+
+export function noteTiming(ring: number, turn: number, timing: Timing): void {
+  const entry = entryOf(ring, turn);
+  f64[entry + Entry.Microseconds] = timing.microseconds;
+  f64[entry + Entry.Signature] = timing.signature;
+  f64[entry + Entry.Count] = timing.count;
+  f64[entry + Entry.Turn] = turn;
 }
 
 /** Undefined if the rank has not finished that turn, or is a whole ring beyond it. */

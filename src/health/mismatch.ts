@@ -1,5 +1,5 @@
 // Finds ranks that disagree on a call, and words it.
-import { loggedCall } from '../engine/call-log.js';
+import { type LoggedCall, loggedCall } from '../engine/call-log.js';
 import { formatRanks, groupRanks } from '../errors/ranks.js';
 import { views } from '../memory/window.js';
 import { describeCall } from '../plan/fingerprint.js';
@@ -39,14 +39,15 @@ export function dispute(fabric: Fabric, turn: number): Verdict {
   };
 }
 
-/** Explains a message that an operation refused, where the logs agree or say nothing. */
-export function strayMessage({ rank }: Fabric, op: number): Verdict {
-  const peer = f64[op + Op.FaultPeer];
-  const box = f64[op + Op.FaultBox];
-  const turn = f64[op + Op.Turn];
-  const theirTurn = turn + ((i32[(box + Box.Turn) / 4] - turn) | 0);
-  const sent = describeCall(i32[(box + Box.Signature) / 4], i32[(box + Box.Shape) / 4], f64[(box + Box.Remaining) / 8]);
-  const expected = describeCall(f64[op + Op.Signature], f64[op + Op.Shape], Math.max(0, f64[op + Op.FaultCount]));
+export interface Fingerprint extends LoggedCall {
+  readonly turn: number;
+}
+
+/** Words a message that is not the one that its receiver expects. */
+export function wrongMessage(peer: number, theirs: Fingerprint, rank: number, own: Fingerprint): Verdict {
+  const { turn } = own;
+  const theirTurn = turn + ((theirs.turn - turn) | 0);
+  const [sent, expected] = [theirs, own].map(({ signature, shape, count }) => describeCall(signature, shape, count));
   const lines =
     turn === 0
       ? [`Rank ${peer} sent ${sent}, but rank ${rank} receives ${expected}.`, 'A send and its receive must agree.']
@@ -57,4 +58,16 @@ export function strayMessage({ rank }: Fabric, op: number): Verdict {
           ADVICE,
         ];
   return { code: 'Mismatch', message: lines.join('\n'), ranks: [...new Set([peer, rank])].sort((a, b) => a - b) };
+}
+
+/** Explains a message that an operation refused, where the logs agree or say nothing. */
+export function strayMessage({ rank }: Fabric, op: number): Verdict {
+  const box = f64[op + Op.FaultBox];
+  const [turn, signature, shape] = [Box.Turn, Box.Signature, Box.Shape].map((word) => i32[(box + word) / 4]);
+  return wrongMessage(f64[op + Op.FaultPeer], { turn, signature, shape, count: f64[(box + Box.Remaining) / 8] }, rank, {
+    turn: f64[op + Op.Turn],
+    signature: f64[op + Op.Signature],
+    shape: f64[op + Op.Shape],
+    count: Math.max(0, f64[op + Op.FaultCount]),
+  });
 }

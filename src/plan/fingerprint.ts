@@ -49,6 +49,9 @@ const ROOTED = [Kind.Reduce, Kind.Broadcast, Kind.Gather, Kind.Scatter, Kind.Bro
 /** The shape of a call whose lengths only the two ends of each message know. */
 export const PAIRWISE = -1;
 
+/** In a signature: the call's data is on devices, and travels between them. */
+export const ON_DEVICE = 1 << 30;
+
 export function signatureOf(kind: Kind, type: ElementType, opId: number, root: number): number {
   return kind | (type.id << 5) | (opId << 9) | (root << 12);
 }
@@ -58,7 +61,7 @@ export function partsOf(signature: number): { kind: Kind; type: ElementType; opI
     kind: signature & 31,
     type: TYPES[(signature >> 5) & 15],
     opId: (signature >> 9) & 7,
-    root: signature >> 12,
+    root: (signature & ~ON_DEVICE) >> 12,
   };
 }
 
@@ -94,6 +97,7 @@ export function describeCall(signature: number, shape: number, count: number): s
   if (shape < PAIRWISE) details.push(`in uneven parts #${(shape >>> 0).toString(16)}`);
   if (isReduction(kind)) details.push(OPERATORS[opId]);
   if (ROOTED.includes(kind)) details.push(`root ${root}`);
+  if (signature & ON_DEVICE) details.push('on a device');
   if (kind === Kind.Message) return details[0];
   return kind >= Kind.Refused ? NAMES[kind] : `${NAMES[kind]}(${details.join(', ')})`;
 }

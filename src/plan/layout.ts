@@ -42,6 +42,8 @@ export const enum Op {
   Capacity,
   /** NaN for none. */
   Scale,
+  /** For a mirror of device arrays, the address in the process of its {@link Gate}; otherwise 0. */
+  Gate,
   /** For a list of arrays, the record of its {@link Piece}s and their number. */
   Pieces,
   PieceCount,
@@ -128,6 +130,14 @@ export const enum Flag {
   Measures = 128,
   /** Not a transfer: choose the sender for the steps that follow. */
   Chooses = 256,
+}
+
+/** The byte offsets of two 32-bit counts of rounds. */
+export const enum Gate {
+  /** Those whose input a device's stream has copied out, and those whose output it may copy back. */
+  Ready = 0,
+  Done = 4,
+  All = 1 << 30,
 }
 
 /** Cells of one array of a list. */

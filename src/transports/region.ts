@@ -20,6 +20,10 @@ export function createCommonsFile(): number {
   return createMemoryFile('tsccl-job', BigInt(MAX_REGIONS) * REGION_SPACING);
 }
 
+export function offsetOfRegion(index: number): bigint {
+  return BigInt(index) * REGION_SPACING;
+}
+
 const mapped = new Map<string, Region>();
 
 /** The memory that one communicator's ranks on one node share, mapped once for all of them that live in this thread. */
@@ -34,7 +38,7 @@ export class Region {
   private constructor(key: string, fd: number, index: number, geometry: Geometry) {
     this.geometry = geometry;
     this.#key = key;
-    this.#offset = BigInt(index) * REGION_SPACING;
+    this.#offset = offsetOfRegion(index);
     this.control = mapControl(fd, this.#offset, geometry.controlBytes);
     this.staging = mapBulk(fd, this.#offset + BigInt(geometry.controlBytes), geometry.stagingBytes);
   }

@@ -1,10 +1,11 @@
-import { Do, Fault, Flag, Op, State } from '../../plan/layout.js';
+import { Do, Fault, Flag, Gate, Op, State } from '../../plan/layout.js';
 import { Fab, Link } from '../../transports/layout.js';
 import { Outcome } from '../fixed.js';
 import { chooseSender, measure, stepAfter } from './arrival.js';
 import { get, int, set } from './cells.js';
 import { mayWaitFor } from './crowding.js';
-import { endTiming, startTiming } from './host.js';
+import { reportRounds, roundsReady } from './gate.js';
+import { endTiming, startTiming, yieldCore } from './host.js';
 import { isAcked } from './link.js';
 import { hasFailed, logCall, logFinished } from './member.js';
 import { flush, flushFresh } from './outflow.js';
@@ -68,7 +69,9 @@ export function advance(op: i32, polls: i32): Outcome {
   let step = op + int(op, Op.Cursor);
   let round = get(op, Op.Round);
   let spent = 0;
-  while (round < get(op, Op.Rounds) && spent < QUANTUM_BYTES) {
+  const gated = get(op, Op.Gate) !== 0;
+  const ready = gated ? roundsReady(op) : Infinity;
+  while (round < get(op, Op.Rounds) && round < ready && spent < QUANTUM_BYTES) {
     const chunk = round - get(step, Do.Lag);
     if (chunk === 0 || (chunk > 0 && chunk * get(op, Op.Chunk) < get(step, Do.Count))) {
       const bytes = runChunk(op, step, chunk);
@@ -88,9 +91,13 @@ export function advance(op: i32, polls: i32): Outcome {
   if (remote) flushFresh(op);
 
   if (round < get(op, Op.Rounds) || !hasLetGo(op, remote)) {
-    return spent > 0 || hadTraffic() ? Outcome.Moved : Outcome.Waiting;
+    if (gated) reportRounds(op, round);
+    // A device cannot ring, so waiting for one is polling.
+    if (round >= ready) yieldCore();
+    return spent > 0 || hadTraffic() || round >= ready ? Outcome.Moved : Outcome.Waiting;
   }
   if (get(op, Op.Timings) !== 0) endTiming(op);
   if (get(op, Op.Turn) > 0) logFinished(op);
+  if (gated) reportRounds(op, Gate.All as f64);
   return Outcome.Finished;
 }
