@@ -20,7 +20,7 @@ function inheritedNodeOptions(): string[] {
   });
 }
 
-/** Starts a rank as a process. It leads a process group of its own, so that its children can be ended with it. */
+/** Starts a rank as a process. It makes a process group of its own, so that its children can be ended with it. */
 export function startProcessRank(setup: RankSetup): Rank {
   const { task } = setup;
   const request = encodeFrame(task);
@@ -28,7 +28,6 @@ export function startProcessRank(setup: RankSetup): Rank {
   const words = [...inheritedNodeOptions(), ...setup.nodeOptions, ENTRY, String(process.pid), task.file];
   const child = spawn(process.execPath, words, {
     env: setup.env,
-    detached: true,
     stdio: [setup.stdin ? 'inherit' : 'ignore', 'pipe', 'pipe', 'pipe'],
   });
   const { pid } = child;
@@ -38,7 +37,8 @@ export function startProcessRank(setup: RankSetup): Rank {
     try {
       if (running && pid) process.kill(-pid, signal);
     } catch {
-      // Nothing that we may signal is left in the group.
+      // The rank has not made its group yet, or nothing that we may signal is left in it.
+      child.kill(signal);
     }
   };
 

@@ -1,6 +1,7 @@
 // The main module of a rank that is a process.
 import { readSync, writeFileSync } from 'node:fs';
 import { dieWithParent } from '../../os/parent-death.js';
+import { leadGroup } from '../../os/process-group.js';
 import { decodeFrame, encodeFrame } from '../frames.js';
 import type { Task } from '../protocol.js';
 import { runTask } from './run-task.js';
@@ -19,6 +20,7 @@ function readTask(): Task {
 }
 
 dieWithParent(Number(process.argv[2]));
+leadGroup();
 
 // Otherwise Node queues what a full pipe will not take, without limit, and drops it at `process.exit()`.
 for (const stream of [process.stdout, process.stderr]) {
