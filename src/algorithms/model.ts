@@ -26,8 +26,8 @@ export interface Conditions {
 /** Microseconds for a hop, and of a core's time to send a message and receive one; GB/s that one rank can drive. */
 const MEDIA = {
   memory: { latency: 0.42, message: 0.05, bandwidth: 10 },
-  loopback: { latency: 2, message: 4, bandwidth: 3 },
-  network: { latency: 30, message: 4, bandwidth: 3 },
+  loopback: { latency: 2, message: 7, bandwidth: 3.5 },
+  network: { latency: 30, message: 7, bandwidth: 3.5 },
 };
 const CONTEXT_SWITCH_US = 2;
 /** 10 Gb/s, for interfaces that do not say. */
