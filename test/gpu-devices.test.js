@@ -19,6 +19,9 @@ test('arrays of every type start as zeros, and hold what is written and filled',
     array.write(values);
     array.subarray(1, -1).fill(3);
     assertSame(dtype, await array.read(), values.fill(fromValues(dtype, [3])[0], 1, -1));
+    const twin = device.alloc(dtype, 70_001);
+    await twin.write(array);
+    assertSame(dtype, await twin.read(), values);
     array[Symbol.dispose]();
     await failure(array.subarray(1).read(), 'InvalidUsage', /has been disposed/);
   }
@@ -41,6 +44,7 @@ test('bad arguments are refused by name', async (t) => {
     [() => device.wrap(array.pointer, 'int32', 2 ** 40), /`length` must be no more than/],
     [() => device.wrapStream(1), /`handle`/],
     [() => array.write([1, 2]), /`values` must be .* of 4 elements/],
+    [() => array.subarray(1).write(array.subarray(0, 3)), /does not overlap/],
     [() => array.fill(0.5), /`value` must be whole numbers/],
     [() => array.read({ stream: new Stream() }), /`stream` must be a stream of device 0/],
     [() => comm.allReduce(array, { out: new Int32Array(4) }), /`out` must be a DeviceArray/],
@@ -50,7 +54,9 @@ test('bad arguments are refused by name', async (t) => {
     [() => hostOnly.allReduce(array), /needs a communicator with a `device`/],
   ];
   for (const [action, message] of cases) await failure(action, 'InvalidArgument', message);
+  const registration = comm.register(array);
   assert.equal(await comm.allReduce(array), array);
+  registration[Symbol.dispose]();
 });
 
 test('running out of memory is a DeviceError, and disposing gives memory back', async () => {

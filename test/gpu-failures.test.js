@@ -137,6 +137,8 @@ for (const [name, job, how] of [
 }
 
 for (const mode of ['process', 'thread']) {
+  test(`destroy cancels the receives that have no send, a ${mode} each`, () =>
+    onDeviceRanks({ ranks: 2, mode }, 'faults', 'leaveReceives'));
   test(`ranks that disagree get Mismatch, a ${mode} each`, () =>
     onDeviceRanks({ ranks: 2, mode }, 'faults', 'disagree'));
   test(`freeing never waits for a kernel that is waiting, a ${mode} each`, () =>

@@ -16,6 +16,7 @@ const IN_ONE_THREAD = [
   ['fused, 8 ranks', 8, {}, SHORT],
   ['a kernel each, 2 ranks', 2, {}, { ownStream: true }],
   ['a kernel each, 5 ranks', 5, {}, { ownStream: true, ...SHORT }],
+  ['4 ranks over all the devices', 4, { spread: true }, { ownStream: true, ...SHORT }],
   ['LL alone', 3, { config: { protocol: 'LL' } }, { ownStream: true, ...SHORT }],
   ['Ring in one launch', 4, RING, { exact: true }],
   ['Ring with small slots', 3, { ...RING, env: SMALL_SLOTS }, { ownStream: true, exact: true, ...SHORT }],
@@ -64,6 +65,7 @@ for (const [name, job, options] of [
   ['worker threads', { ranks: 3, mode: 'thread' }, {}],
   ['worker threads, staged', { ranks: 2, mode: 'thread', ...STAGED }, SHORT],
   ['processes', { ranks: 3 }, { length: 20_000_000, rounds: 1 }],
+  ['processes, with kernels at every length', { ranks: 2, config: { algorithm: 'DDA' } }, SHORT],
   ['processes, Ring with small slots', { ranks: 3, ...RING, env: SMALL_SLOTS }, { exact: true, ...SHORT }],
   ['processes over sockets', { ranks: 3, env: { ...STAGED.env, NCCL_SHM_DISABLE: '1' } }, { exact: true }],
 ]) {

@@ -20,7 +20,8 @@ for (const size of flags.ranks.split(',')) summary.push(...(await run('sweep.js'
 console.log("\nFor each way: the ratios' geometric mean, the lowest, and the share of the copy's bandwidth at 256 MiB");
 console.log(summary.join('\n'));
 
-const [{ queued, blocking }] = await run('two-processes.js', 2);
-console.log(
-  `\nTwo processes, 16 bytes: ${queued.toFixed(0)} µs a call when queued, ${blocking.toFixed(0)} µs when blocking`,
-);
+console.log('\nMicroseconds for an all-reduce of 16 bytes between two processes');
+for (const [name, config] of Object.entries({ 'by default': {}, 'over IPC': { algorithm: 'DDA' } })) {
+  const [{ queued, blocking }] = await run('two-processes.js', 2, config);
+  console.log(`${name}: ${queued.toFixed(0)} when queued, ${blocking.toFixed(0)} when blocking`);
+}

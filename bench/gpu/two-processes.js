@@ -4,8 +4,8 @@ import { median } from './measure.js';
 
 const CALLS = 200;
 
-export default async function (world) {
-  const comm = await world.split({ color: 0, config: { device: 0 } });
+export default async function (world, config) {
+  const comm = await world.split({ color: 0, config: { device: 0, ...config } });
   const data = new Device(0).alloc('float32', 4);
   await data.fill(comm.rank + 1);
   const times = { queued: [], blocking: [] };

@@ -17,7 +17,7 @@ import { Operations } from './operations.js';
 import { declaredTypes, forget, remember, Span } from './span.js';
 import { findChild, type SplitOptions } from './split.js';
 import { peersOf, topologyOf } from './topology.js';
-import type { ArrayOf, Peer, Topology, TypedArray } from './types.js';
+import type { AnyArray, ArrayOf, Peer, Topology, TypedArray } from './types.js';
 import type { Membership } from './weave.js';
 
 /** One rank's handle on a set of ranks. Get one from `init`, `initAll`, `launch` or `split`. */
@@ -124,12 +124,14 @@ export class Communicator extends Operations implements AsyncDisposable {
   }
 
   /** Has the library keep what it works out about an array, until the handle is disposed. It never changes a result. */
-  register(array: TypedArray): Disposable {
+  register(array: AnyArray): Disposable {
+    // A device array already keeps all that is known of it.
+    if (this.#context.device?.takes(array, undefined)) return { [Symbol.dispose]() {} };
     const span = new Span(array, 'array');
     const { localRegister, log } = this.#context.settings;
     if (localRegister) {
       remember(span);
-      log.info(Subsystem.REG, `register comm ${this.#context.handle} size ${array.byteLength}`);
+      log.info(Subsystem.REG, `register comm ${this.#context.handle} size ${span.array.byteLength}`);
     }
     return { [Symbol.dispose]: () => forget(span) };
   }

@@ -53,7 +53,8 @@ async function link(context: Context, gpu: Gpu, cards: readonly Card[], exchange
 
 export async function attach(context: Context, localRank: number): Promise<DeviceSide> {
   const { settings, endpoint } = context;
-  const choice = settings.config.device;
+  const { config } = settings;
+  const choice = config.device;
   const gpu = openGpu(choice === 'local' ? localRank % deviceCount() : choice, 'device');
   // The default stream, one for each rank that a thread may have, and those that sends and receives may need.
   defaultStream(gpu);
@@ -67,8 +68,9 @@ export async function attach(context: Context, localRank: number): Promise<Devic
     process: `${readlinkSync('/proc/self/ns/pid')}/${process.pid}`,
     thread: threadId,
     p2p: settings.p2p,
-    minBlocks: settings.config.minCTAs,
+    minBlocks: config.minCTAs,
     maxBlocks: settings.maxBlocks,
+    particular: Boolean(config.algorithm || config.protocol || config.minCTAs > 1 || settings.maxBlocks < Infinity),
     region: endpoint.proposeRegion(),
   });
 

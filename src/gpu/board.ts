@@ -25,6 +25,8 @@ const enum At {
 export const enum Pair {
   /** The sends that have been called. */
   Sends,
+  /** See `Linked.Withdrawn`. */
+  Withdrawn,
   /** Messages that whole launches have sent, and consumed: for collectives, and then for sends. */
   Sent,
   Consumed,

@@ -4,12 +4,14 @@ import type { Prepare } from '../communicator/dispatch.js';
 import { logCall } from '../communicator/log-lines.js';
 import { locator, type Span } from '../communicator/span.js';
 import { CollectiveError } from '../errors/collective-error.js';
+import { PAIRWISE } from '../plan/fingerprint.js';
 import { DeviceArray } from './device-array.js';
 import { DeviceOperation } from './device-operation.js';
 import type { DeviceRank } from './device-rank.js';
 import { DeviceStream, streamOn } from './device-stream.js';
 import type { Gpu } from './gpu.js';
 import { programFor } from './linked-launch.js';
+import type { Links } from './links.js';
 import { reserveScratch } from './lists.js';
 import { Transit } from './staging.js';
 
@@ -36,10 +38,9 @@ function checked(rank: DeviceRank, prepare: Prepare, data: unknown, options: unk
 }
 
 /** Kernels run DDA and Ring, with lengths that are known beforehand. Every rank comes to the same answer. */
-function suitsKernels({ plan: { algorithm, measured }, options }: Call): boolean {
-  return (
-    (algorithm === 'DDA' || algorithm === 'Direct' || algorithm === 'Ring') && !measured && options.counts !== 'auto'
-  );
+function suitsKernels({ plan: { algorithm, measured, bytes }, shape, options }: Call, links: Links): boolean {
+  if (measured || options.counts === 'auto' || (shape !== PAIRWISE && bytes <= links.stagedBytes)) return false;
+  return algorithm === 'DDA' || algorithm === 'Direct' || algorithm === 'Ring';
 }
 
 export function prepareOperation(
@@ -59,7 +60,7 @@ export function prepareOperation(
   }
   const operation = new DeviceOperation(rank, call, streamOn(rank.gpu, call.options.stream));
   if (call.list) reserveScratch(operation);
-  if (rank.links && suitsKernels(call)) operation.links = rank.links;
+  if (rank.links && suitsKernels(call, rank.links)) operation.links = rank.links;
   else operation.transit = new Transit(operation);
   if (rank.context.watched) {
     const known = operation.links && call.finish === undefined;

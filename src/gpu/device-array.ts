@@ -10,7 +10,7 @@ import type { Gpu } from './gpu.js';
 import { checkNotHeld } from './held.js';
 import { spanAt } from './spans.js';
 import { afterAll, type Timeline, type Waiter } from './timeline.js';
-import { download, repeat, upload } from './transfers.js';
+import { download, duplicate, repeat, upload } from './transfers.js';
 
 export interface TransferOptions {
   /** The device's default stream, unless another is given. */
@@ -97,15 +97,22 @@ export class DeviceArray<D extends DType = DType> implements DeviceData, Disposa
   }
 
   /**
-   * Copies values to the device, as they are now. Numbers are converted to the type; the kind of array that stores it
-   * is copied bit for bit.
+   * Copies values to the device, as they are now, or another array on it. Numbers are converted to the type; the kind
+   * of array that stores it is copied bit for bit.
    */
-  write(values: ArrayLike<number | bigint>, options?: TransferOptions): Promise<void> {
+  write(values: ArrayLike<number | bigint> | DeviceArray<D>, options?: TransferOptions): Promise<void> {
     return this.#transfer('write this array', options, (timeline, address, done) => {
-      if (typeof values !== 'object' || values?.length !== this.length || values instanceof DeviceArray) {
-        throw invalid('values', `a typed array or a list of ${this.length} elements`, values);
+      if (typeof values !== 'object' || values?.length !== this.length) {
+        throw invalid('values', `an array or a list of ${this.length} elements`, values);
       }
-      upload(timeline, address, elementsOf(this.#span.type, values, 'values'), done);
+      const { type } = this.#span;
+      if (!(values instanceof DeviceArray)) return upload(timeline, address, elementsOf(type, values, 'values'), done);
+      const source = DeviceArray.spanOn(this.#memory.gpu, values, 'values');
+      if (source.type !== type || source.overlaps(this.#span)) {
+        throw invalid('values', `an array of ${type.name} that does not overlap this one`, values);
+      }
+      checkNotHeld(source, 'copy this array');
+      duplicate(timeline, address, Number(values.pointer), this.length * type.bytes, done);
     });
   }
 

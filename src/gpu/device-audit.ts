@@ -13,6 +13,7 @@ import type { DeviceOperation } from './device-operation.js';
 import type { DeviceRank } from './device-rank.js';
 import { Cause, Header, Report } from './kernels/layout.js';
 import type { Links } from './links.js';
+import { isMatched } from './receives.js';
 import { partnersOf } from './scheduler.js';
 
 /** A `Sync` call gives a stream this long, in case it needs nobody and is only slow. */
@@ -68,16 +69,13 @@ export function whyStopped(operation: DeviceOperation): Verdict {
 
 /** A send or receive needs its peer only for what that peer has not already done. */
 function lostPeers(operation: DeviceOperation, gone: readonly number[]): number[] {
-  const { context, turn, rank, call, lane, runsOn } = operation;
+  const { context, turn, call } = operation;
   if (turn > 0) return notFinished(context.fabric, turn).filter((peer) => gone.includes(peer));
   const peers = peersOf(operation);
   const lost = peers.filter((peer) => gone.includes(peer));
   const dead = lost.filter((peer) => hasDied(context.fabric, peer));
   if (dead.length > 0 || lost.length < peers.length) return dead;
-  const isSent =
-    call.plan.role === Role.Receive &&
-    operation.peer !== ANY &&
-    rank.hasMessageFrom(operation.peer, lane.launched - Number(runsOn !== undefined));
+  const isSent = call.plan.role === Role.Receive && isMatched(operation);
   // A send may be about to end, having been received.
   const certain = operation.deserted;
   operation.deserted = true;
@@ -108,7 +106,7 @@ function auditLinks(operations: readonly DeviceOperation[], now: number): Verdic
 
 export function audit({ context, pending }: DeviceRank, now: number): void {
   const operations = pending.filter(({ settled }) => !settled);
-  const linked = operations.filter(({ links }) => links);
+  const linked = operations.filter(({ links, withdrawn }) => links && !withdrawn);
   const verdict = linked.length > 0 ? auditLinks(linked, now) : undefined;
   if (verdict) return fail(context, verdict);
   for (const operation of operations) {

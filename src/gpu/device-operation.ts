@@ -61,6 +61,10 @@ export class DeviceOperation implements DeviceCall {
   /** The stream that runs it, which in a group may be another's, and the point after it. */
   runsOn: Timeline | undefined = undefined;
   point = 0;
+  /** Its number among those of its lane that have gone into a stream. */
+  ordinal = 0;
+  /** It is a receive that `destroy` has taken back from its kernel. */
+  withdrawn = false;
   /** Its peer had gone at the last audit. */
   deserted = false;
   settled = false;

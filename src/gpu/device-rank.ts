@@ -1,6 +1,5 @@
 // One rank of a communicator, as far as its device is concerned: from a call's arguments to its end.
 import type { Endpoint } from '../bootstrap/endpoint.js';
-import { Call } from '../communicator/call.js';
 import { CANCELLED } from '../communicator/closing.js';
 import { type Context, errorOf, openContexts } from '../communicator/context.js';
 import type { DeviceSide } from '../communicator/devices.js';
@@ -20,6 +19,7 @@ import type { Gpu } from './gpu.js';
 import { held } from './held.js';
 import type { Card, Links } from './links.js';
 import { blockUntil, guardDevice, type Watched, watch } from './polling.js';
+import { withdrawIfUnmatched } from './receives.js';
 import { releaseHeld, start } from './scheduler.js';
 import type { Timeline } from './timeline.js';
 
@@ -136,40 +136,13 @@ export class DeviceRank implements DeviceSide, Watched, Team {
     if (pending.length <= LOGGED_AHEAD) noteCall(operation);
   }
 
-  /** Whether a rank has called a send that no receive in a stream is for. */
-  hasMessageFrom(peer: number, received: number): boolean {
-    const { board } = this.links as Links;
-    return ((Atomics.load(board.words, board.pair(Pair.Sends, peer, this.context.rank)) - received) | 0) > 0;
-  }
-
-  /** A kernel must know its sender, so a receive from any rank is held until there is one. Says whether it may go. */
-  chooseSender(operation: DeviceOperation): boolean {
-    const { plan, shape, options, output } = operation.call;
-    if (plan.peer !== ANY || !operation.links) return true;
-    const { size, planner } = this.context;
-    const inTurn = Array.from({ length: size }, (_, distance) => (operation.lane.launched + distance) % size);
-    const peer = inTurn.find((other) => this.hasMessageFrom(other, this.lane(Role.Receive, other).launched));
-    if (peer === undefined) return false;
-    operation.lane.launched = peer + 1;
-    operation.lane = this.lane(Role.Receive, peer);
-    operation.call = new Call(
-      planner.message(Role.Receive, peer, plan.signature, plan.count),
-      shape,
-      options,
-      undefined,
-      output,
-    );
-    operation.call.result = peer;
-    return true;
-  }
-
   /** The stream has passed the operation. */
   finish(operation: DeviceOperation, error: Error | undefined): void {
     const { context } = this;
     if (error) fail(context, verdictOf(error));
     else if (!context.failure && operation.links?.board.hasFailed(context.rank)) fail(context, whyStopped(operation));
     if (operation.transit) operation.transit.conclude();
-    else operation.settle(context.failure);
+    else operation.settle(context.failure ?? (operation.withdrawn ? CANCELLED : undefined));
   }
 
   leave(operation: DeviceOperation): void {
@@ -187,7 +160,7 @@ export class DeviceRank implements DeviceSide, Watched, Team {
 
   poll(): boolean {
     if (held.size > 0 && this.pending.some(({ peer }) => peer === ANY)) releaseHeld(false);
-    if (this.pending.length > 0 && this.context.failure) this.links?.gates.force();
+    if (this.pending.length > 0 && this.context.refusal) this.#openGates();
     if (this.pending.length > 0) return true;
     if (this.#closing) this.#close();
     return false;
@@ -212,7 +185,7 @@ export class DeviceRank implements DeviceSide, Watched, Team {
     const { failure } = this.context;
     const failed = this.pending.filter(({ settled }) => !settled);
     this.links?.board.stop();
-    this.links?.gates.force();
+    this.#openGates();
     if (!failure) return;
     for (const operation of failed) if (held.delete(operation)) operation.settle(failure);
     // They would otherwise report success for a result made from unspecified data.
@@ -224,10 +197,7 @@ export class DeviceRank implements DeviceSide, Watched, Team {
   }
 
   async drain(): Promise<void> {
-    for (const operation of [...this.pending]) {
-      if (operation.call.plan.role !== Role.Receive || !operation.links || operation.peer !== ANY) continue;
-      operation.cancel(CANCELLED);
-    }
+    for (const operation of [...this.pending]) if (operation.links) withdrawIfUnmatched(operation);
     await Promise.all(this.pending.map((operation) => operation.ended()));
     if (openContexts.has(this.context)) this.catchUp();
   }
@@ -242,6 +212,16 @@ export class DeviceRank implements DeviceSide, Watched, Team {
     this.#closing = true;
     if (this.pending.length === 0) this.#close();
     else this.stop();
+  }
+
+  /** Lets streams past the waits that nothing will end now. */
+  #openGates(): void {
+    const ended = this.#closing || this.context.failure !== undefined;
+    if (ended) this.links?.gates.force();
+    for (const { transit, withdrawn, peer, settled } of this.pending) {
+      if (withdrawn) this.links?.gates.messages.received[peer].force();
+      else if (ended && !settled) transit?.force();
+    }
   }
 
   #close(): void {

@@ -7,9 +7,6 @@ import type { Links } from './links.js';
 import { storeFor } from './tables.js';
 import { cells, type Timeline } from './timeline.js';
 
-/** Each gated launch comes with several other commands. */
-const MAX_GATED_POINTS = 32;
-
 export function programFor({ call, links, context }: DeviceOperation): LinkedProgram {
   return linkedProgram(call.plan, links as Links, context.settings);
 }
@@ -21,6 +18,7 @@ function writeTask(table: Float64Array, at: number, operation: DeviceOperation, 
   table[at + Task.Links] = program.counts;
   table[at + Task.Turn] = operation.turn;
   table[at + Task.Shape] = operation.call.shape;
+  table[at + Task.Ordinal] = operation.ordinal;
   table[at + Task.Timeout] = operation.timeout;
   table[at + Task.First] = 0;
   table[at + Task.End] = program.items;
@@ -81,7 +79,7 @@ export function* launchGated(timeline: Timeline, operation: DeviceOperation): Ge
   const kind = operation.call.plan.role === Role.Collective ? gates.collectives : gates.messages;
   if (operation.context.watched) operation.log(`gated launches, blocks ${program.blocks}`);
   for (const { first, end, receives, sends } of segmentsOf(program.steps, program.items)) {
-    timeline.makeRoom(MAX_GATED_POINTS);
+    timeline.makeRoom();
     if (operation.context.failure) return;
     for (const [peer, count] of receives) kind.received[peer].awaitMore(timeline, count, 0);
     for (const [peer, count] of sends) kind.sent[peer].awaitMore(timeline, count, Limit.Depth);
@@ -89,7 +87,7 @@ export function* launchGated(timeline: Timeline, operation: DeviceOperation): Ge
     cells[Launch.Tasks] = 0;
     cells[Launch.Size + Task.First] = first;
     cells[Launch.Size + Task.End] = end;
-    timeline.launch(program.blocks, 1);
+    timeline.launch(program.blocks, 1, 2 * (sends.size + receives.size));
     for (const peer of sends.keys()) kind.sent[peer].announce(timeline);
     for (const peer of receives.keys()) kind.received[peer].announce(timeline);
     yield;

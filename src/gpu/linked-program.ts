@@ -7,6 +7,7 @@ import { roundUp } from '../os/pages.js';
 import { isReduction, Kind, nameOf, ON_DEVICE, partsOf } from '../plan/fingerprint.js';
 import { Op } from '../plan/layout.js';
 import { LOCAL } from '../plan/step.js';
+import { Pair } from './board.js';
 import { Linked, Step, Via } from './kernels/layout.js';
 import type { Links } from './links.js';
 import { type PlannedStep, programOf, stepsOf } from './steps.js';
@@ -88,6 +89,8 @@ function cellsOf(plan: Plan, steps: readonly CutStep[], channel: number, links: 
   cells[Linked.Apart] = Number(links.apart);
   cells[Linked.Stop] = board.stopAddress;
   cells[Linked.Report] = board.reportAddress(rank);
+  if (plan.role === Role.Receive)
+    cells[Linked.Withdrawn] = board.addressOf(board.pair(Pair.Withdrawn, plan.peer, rank));
   cells[Linked.Channel] = channel;
   cells[Linked.Channels] = channelsFor(plan, links);
   cells[Linked.Boxes] = geometry.boxes;

@@ -17,6 +17,8 @@ export interface Card {
   readonly p2p: boolean;
   readonly minBlocks: number;
   readonly maxBlocks: number;
+  /** Its settings say how kernels are to work. */
+  readonly particular: boolean;
   readonly region: number;
 }
 
@@ -25,6 +27,9 @@ export interface Offer {
   readonly address: number;
   readonly handle: number[];
 }
+
+/** Gated kernels make the device change process three or four times, which takes longer than staging this much. */
+const MAX_STAGED_BYTES = 2 ** 20;
 
 const UNCACHED = 0x3;
 const ENABLE_PEER_ACCESS = 0x1;
@@ -46,6 +51,8 @@ export class Links {
   readonly lends: boolean;
   /** Some are in different processes on one device. */
   readonly gated: boolean;
+  /** Collectives of up to this size are staged all the same. */
+  readonly stagedBytes: number;
   readonly #cards: readonly Card[];
   readonly #imports: number[] = [];
 
@@ -58,11 +65,13 @@ export class Links {
     this.apart = sharers(cards[0]).length < size;
     this.lends = cards.every(({ process }) => process === cards[0].process);
     this.gated = cards.some((card) => sharers(card).some(({ process }) => process !== card.process));
+    this.stagedBytes = this.gated && !cards.some(({ particular }) => particular) ? MAX_STAGED_BYTES : -1;
     this.geometry = new WindowGeometry({
       size,
       share: Math.min(...cards.map((card) => Math.floor(card.multiprocessors / sharers(card).length))),
       minBlocks: Math.max(...cards.map(({ minBlocks }) => minBlocks)),
       maxBlocks: Math.min(...cards.map(({ maxBlocks }) => maxBlocks)),
+      gated: this.gated,
       bufferBytes: settings.bufferBytes,
     });
 

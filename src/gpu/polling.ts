@@ -1,5 +1,5 @@
 // Devices report by writing words on the host, so this thread polls while anything is unfinished.
-import { auditor, retireFinished } from '../communicator/queue.js';
+import { auditor, keepMoving, retireFinished } from '../communicator/queue.js';
 import { yieldCore } from '../os/cores.js';
 
 export interface Watched {
@@ -77,6 +77,7 @@ export function soon(action: () => void): void {
 
 export function blockUntil(condition: () => boolean): void {
   for (let polls = 1; ; polls++) {
+    keepMoving();
     retireFinished();
     const eager = pollAll(true);
     if (condition()) return;

@@ -6,6 +6,7 @@ import { ANY } from '../plan/step.js';
 import { conflicts } from './conflicts.js';
 import type { DeviceLane, DeviceOperation } from './device-operation.js';
 import { held } from './held.js';
+import { chooseSender } from './receives.js';
 import { launchWave } from './wave.js';
 
 let batches = 0;
@@ -36,7 +37,7 @@ function candidates(): DeviceOperation[] {
   const found: DeviceOperation[] = [];
   for (const operation of held) {
     const free = !lanes.has(operation.lane) && !earlier.some((other) => isInTheWay(other, operation));
-    if (free && operation.rank.chooseSender(operation)) found.push(operation);
+    if (free && chooseSender(operation)) found.push(operation);
     lanes.add(operation.lane);
     earlier.push(operation);
   }
@@ -47,15 +48,16 @@ function candidates(): DeviceOperation[] {
 function nextWave(forced: boolean): DeviceOperation[] {
   const all = candidates();
   const keep = (excused: (operation: DeviceOperation, partner: DeviceLane) => boolean) => {
+    const hasPartners = (operation: DeviceOperation) =>
+      partnersOf(operation).every(
+        (lane) => lane.launched + Number(lane.next !== undefined) > operation.lane.launched || excused(operation, lane),
+      );
     for (const operation of all) operation.lane.next = operation;
     for (let wave = all, length = -1; ; length = wave.length) {
-      wave = wave.filter((operation) => {
-        const { launched } = operation.lane;
-        const joins = (lane: DeviceLane) => lane.launched + Number(lane.next !== undefined) > launched;
-        if (partnersOf(operation).every((partner) => joins(partner) || excused(operation, partner))) return true;
-        operation.lane.next = undefined;
-        return false;
-      });
+      // Part of a group could fill the stream with a wait that only the rest would end.
+      const lacking = new Set(wave.filter((operation) => !hasPartners(operation)).map(({ batch }) => batch));
+      for (const { batch, lane } of wave) if (lacking.has(batch)) lane.next = undefined;
+      wave = wave.filter(({ batch }) => !lacking.has(batch));
       if (wave.length !== length) continue;
       for (const operation of all) operation.lane.next = undefined;
       return wave;

@@ -140,9 +140,14 @@ export class Transit {
     });
   }
 
+  /** Lets the stream go on, once the engine has given up. */
+  force(): void {
+    Atomics.store(this.#gate.words, Gate.Done / 4, Gate.All);
+  }
+
   #hostFailed(failure: Verdict): void {
     const operation = this.#operation;
-    Atomics.store(this.#gate.words, Gate.Done / 4, Gate.All);
+    this.force();
     // A receive that was withdrawn has taken no send.
     if (operation.runsOn) operation.lane.launched--;
     else if (held.delete(operation)) operation.settle(failure);

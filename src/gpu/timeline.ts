@@ -81,25 +81,26 @@ export class Timeline implements Watched {
   }
 
   /** A driver whose queue is full blocks where nothing can notice a dead peer, so the waiting is done here first. */
-  makeRoom(points = MAX_POINTS, meanwhile?: (since: number) => void): void {
-    if (this.issued - this.passed < points) return;
+  makeRoom(meanwhile?: (since: number) => void): void {
+    if (this.issued - this.passed < MAX_POINTS) return;
     const since = performance.now();
     watch(this);
     blockUntil(() => {
       meanwhile?.(since);
-      return this.issued - this.passed < points;
+      return this.issued - this.passed < MAX_POINTS;
     });
   }
 
   // The device must be current from here to `precede`.
 
   /** Launches the main kernel with {@link cells}, and returns the point after it. */
-  launch(columns: number, rows: number): number {
+  launch(columns: number, rows: number, commands = 0): number {
     cells[Launch.Done] = this.#line.address;
-    cells[Launch.Value] = this.issued + 1;
+    cells[Launch.Value] = this.issued + commands + 1;
     cells[Launch.Ticket] = this.#ticket;
     this.launchOther('tsccl', columns, rows, Limit.Threads, parameters);
-    return ++this.issued;
+    this.issued += commands + 1;
+    return this.issued;
   }
 
   launchOther(kernel: string, columns: number, rows: number, threads: number, { address }: ParameterBlock): void {

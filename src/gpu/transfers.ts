@@ -40,6 +40,14 @@ export function download(timeline: Timeline, target: ArrayBuffer, source: number
   });
 }
 
+export function duplicate(timeline: Timeline, target: number, source: number, bytes: number, done: Waiter): void {
+  timeline.makeRoom();
+  timeline.gpu.use((driver) => {
+    if (bytes > 0) driver.copy(target, source, bytes, timeline.handle);
+    timeline.after(timeline.mark(1), done);
+  });
+}
+
 /** Uploads a page of the pattern, and doubles that on the device. */
 export function repeat(timeline: Timeline, target: number, bytes: number, pattern: Uint8Array, done: Waiter): void {
   const { driver } = timeline.gpu;

@@ -94,9 +94,9 @@ export function launchWave(operations: readonly DeviceOperation[]): void {
   const finish = (error?: Error) => {
     for (const operation of operations) operation.rank.finish(operation, error);
   };
-  for (const operation of operations) operation.lane.launched++;
+  for (const operation of operations) operation.ordinal = ++operation.lane.launched;
   lead.poll();
-  lead.makeRoom(undefined, (since) => refuseOverrun(rank, since));
+  lead.makeRoom((since) => refuseOverrun(rank, since));
   try {
     lead.gpu.use(() => enqueue(lead, operations));
   } catch (error) {

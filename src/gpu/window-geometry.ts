@@ -14,6 +14,7 @@ export interface Limits {
   /** `minCTAs`, and `maxCTAs` if it was set. */
   readonly minBlocks: number;
   readonly maxBlocks: number;
+  readonly gated: boolean;
   readonly bufferBytes: number | undefined;
 }
 
@@ -31,12 +32,13 @@ export class WindowGeometry {
   readonly slotBytes: number;
   readonly bytes: number;
 
-  constructor({ size, share, minBlocks, maxBlocks, bufferBytes }: Limits) {
+  constructor({ size, share, minBlocks, maxBlocks, gated, bufferBytes }: Limits) {
     this.minBlocks = minBlocks;
     this.maxBlocks = maxBlocks;
     // Kernels that wait for each other must all be running. A multiprocessor holds two blocks, so two collectives fit.
     this.channels = Math.max(1, Math.min(MAX_CHANNELS, maxBlocks, share));
-    this.messageChannels = Math.max(1, Math.floor(this.channels / (2 * size)));
+    // So do a send and a receive with every peer, unless they do their waiting outside the kernel.
+    this.messageChannels = gated ? this.channels : Math.max(1, Math.floor(this.channels / (2 * size)));
     const channels = this.channels + this.messageChannels;
     const places = channels * size * Limit.Depth;
 

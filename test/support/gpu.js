@@ -13,9 +13,9 @@ export function test(name, body) {
   nodeTest(name, { skip }, body);
 }
 
-/** Ranks in this thread that share device 0. */
+/** Ranks in this thread that share device 0, or with `setup.spread` all the devices that there are. */
 export async function deviceRanks(t, size, setup = {}) {
-  return owned(t, await open(setup, (config) => initAll(new Array(size).fill(0), config)));
+  return owned(t, await open(setup, (config) => initAll(size, { device: setup.spread ? 'local' : 0, ...config })));
 }
 
 /** Launches ranks that each call an export of a file in fixtures/gpu, with a communicator on device 0. */

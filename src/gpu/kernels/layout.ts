@@ -92,6 +92,8 @@ export enum Task {
   Links,
   Turn,
   Shape,
+  /** Its number in its lane, from 1. */
+  Ordinal,
   /** In milliseconds. */
   Timeout,
   /** Item `round × steps + step` is one chunk of a step for each block. The launch runs this range of them. */
@@ -112,6 +114,8 @@ export enum Linked {
   /** Addresses on the host: the word that stops every kernel, and this rank's `Report`. */
   Stop,
   Report,
+  /** For a receive, that of a word which holds 0, or the first `Ordinal` to be withdrawn. Otherwise 0. */
+  Withdrawn,
   /** Block 0 uses this channel, and there are so many. */
   Channel,
   Channels,
@@ -194,4 +198,6 @@ export enum Cause {
   Stopped,
   Mismatch,
   Timeout,
+  /** It is a receive that is no longer wanted, which stops nothing else. */
+  Withdrawn,
 }

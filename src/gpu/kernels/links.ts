@@ -49,6 +49,8 @@ template <class Ready> INLINE bool waitUntil(Ready ready) {
     if (isDead() || *(volatile int *)&cause != Cause_Stopped) return false;
     if (polls % 1024 != 0) continue;
     if (*(volatile u32 *)program[Linked_Stop]) return false;
+    const u32 withdrawn = program[Linked_Withdrawn] ? *(volatile u32 *)program[Linked_Withdrawn] : 0;
+    if (withdrawn && (int)((u32)(u64)given[Task_Ordinal] - withdrawn) >= 0) cause = Cause_Withdrawn;
     if (since == 0) since = now();
     if (now() - since > given[Task_Timeout] * 1e6) cause = Cause_Timeout;
   }
@@ -98,6 +100,7 @@ INLINE u32 checkedWord(const i64 *step, int word) {
 
 /** One thread tells the host why its block has stopped, and stops every rank's kernels. */
 INLINE void giveUp(const i64 *step) {
+  if (cause == Cause_Withdrawn) return;
   volatile u32 *report = (volatile u32 *)program[Linked_Report];
   if (cause != Cause_Stopped && atomicExch((u32 *)wordOf(program[Linked_Rank], Window_Reporting), 1u) == 0) {
     ROLLED for (int word = 0; cause == Cause_Mismatch && word < Header_Checked; word++) {
