@@ -195,7 +195,8 @@ test('an endless run streams its rows, and ends when nobody reads them', async (
 test('refuses what it cannot do, by name', async () => {
   const refusals = [
     ['scan', /`collective` must be one of all_reduce/],
-    ['all_reduce -g 1', /-g \(--ngpus\) is for GPUs/],
+    ['all_reduce -G 1', /-G \(--cudagraph\) has no counterpart/],
+    ['all_reduce --form stream', /`--form` must be one of sync, promise/],
     ['all_reduce -b 64M', /--minbytes \(67108864\) must not exceed/],
     ['all_reduce -e 1MB', /`--maxbytes` must be a size/],
     ['all_reduce -n 0', /`--iters` must be/],

@@ -1,6 +1,13 @@
+import type { DeviceArray } from '../../gpu/index.js';
 import type { Communicator, DType, ReduceOp, TypedArray } from '../../index.js';
 import { bytesOf } from './data.js';
 import { call, local, type Step, together } from './steps.js';
+
+export type Memory = TypedArray | DeviceArray;
+
+export function isOnHost(array: Memory): array is TypedArray {
+  return ArrayBuffer.isView(array);
+}
 
 /** A run of the result: `length` elements at `at`, from element `from` on of one rank's input or of the reduction. */
 export interface Segment {
@@ -36,9 +43,10 @@ interface Shape {
 
 interface Arguments extends Shape {
   readonly comm: Communicator;
-  readonly data: TypedArray;
-  readonly out: TypedArray;
-  readonly view: (array: TypedArray, start: number, end: number) => TypedArray;
+  readonly data: Memory;
+  readonly out: Memory;
+  readonly inPlace: boolean;
+  readonly view: (array: Memory, start: number, end: number) => Memory;
   readonly options: { dtype?: DType; op?: ReduceOp; scale?: number; root?: number };
 }
 
@@ -95,15 +103,15 @@ function unevenLayout(shape: Shape): Layout {
   return { count: shape.block, total, expected };
 }
 
-function exchange({ comm, options }: Arguments, data: TypedArray, to: number, out: TypedArray, from: number): Step {
+function exchange({ comm, options }: Arguments, data: Memory, to: number, out: Memory, from: number): Step {
   return together([call(comm, 'send', data, to, options), call(comm, 'recv', out, from, options)]);
 }
 
 /** An all-gather by hand: partners at doubling distances swap all that they have so far. */
 function hypercubeSteps(args: Arguments): Step[] {
-  const { rank, size, block, data, out, view } = args;
+  const { rank, size, block, data, out, inPlace, view } = args;
   const held = (by: number, count: number) => view(out, (by & -count) * block, ((by & -count) + count) * block);
-  const steps = data.buffer === out.buffer ? [] : [copy(data, held(rank, 1))];
+  const steps = inPlace ? [] : [copy(data, held(rank, 1))];
   for (let distance = 1; distance < size; distance *= 2) {
     const partner = rank ^ distance;
     steps.push(exchange(args, held(rank, distance), partner, held(partner, distance), partner));
@@ -112,8 +120,9 @@ function hypercubeSteps(args: Arguments): Step[] {
 }
 
 /** A step that copies one array into another. */
-export function copy(from: TypedArray, to: TypedArray): Step {
-  const [source, target] = [bytesOf(from), bytesOf(to)];
+export function copy(from: Memory, to: Memory): Step {
+  if (!isOnHost(to)) return local(() => to.write(from as DeviceArray));
+  const [source, target] = [bytesOf(from as TypedArray), bytesOf(to)];
   return local(() => target.set(source));
 }
 

@@ -1,8 +1,7 @@
 import { type Command, Option } from 'commander';
 
-/** The flags of nccl-tests that only mean something on a GPU. They are parsed in order to be refused by name. */
-const GPU_FLAGS = [
-  '-g, --ngpus',
+/** The flags of nccl-tests for features that tsccl lacks. They are parsed in order to be refused by name. */
+const ABSENT_FLAGS = [
   '-p, --parallel_init',
   '-y, --stream_null',
   '-G, --cudagraph',
@@ -21,6 +20,7 @@ error; 4 for a timeout; 2 for a mistake in the command line.
 
 Examples:
   tsccl perf all_reduce --ranks 4 -b 8 -e 64M -f 2
+  tsccl perf all_reduce -g 8 -b 16 -e 256M -f 4
   tsccl perf all_gather --buffers plain --form promise -d all -J results.json`;
 
 /** Adds `tsccl perf`. */
@@ -29,10 +29,11 @@ export function addPerfCommand(program: Command): void {
     .command('perf')
     .description('time and check a collective, as nccl-tests does')
     .argument('<collective>', 'the collective to measure')
-    .option('--ranks <count>', 'how many ranks to start (default: 2)')
+    .option('--ranks <count>', 'how many ranks to start (default: 2, or 1 with -g above 1)')
     .option('--threads', 'make the ranks threads of one process')
     .option('--buffers <kind>', 'alloc (comm.alloc) or plain (new typed arrays)', 'alloc')
-    .option('--form <form>', 'sync or promise', 'sync')
+    .option('--form <form>', 'sync, promise or, with -g, stream (default: stream with -g, else sync)')
+    .option('-g, --ngpus <count>', 'measure GPU memory, with this many ranks in each process or thread', '0')
     .option('-t, --nthreads <count>', 'above 1, the same as --threads --ranks <count>', '1')
     .option('-b, --minbytes <size>', 'the first size', '32M')
     .option('-e, --maxbytes <size>', 'the largest size', '32M')
@@ -62,9 +63,9 @@ export function addPerfCommand(program: Command): void {
       const [{ parseOptions }, { start }] = await Promise.all([import('./options.js'), import('./start.js')]);
       process.exitCode = await start(parseOptions(collective, flags, program.version()));
     });
-  for (const flag of GPU_FLAGS) {
+  for (const flag of ABSENT_FLAGS) {
     const option = new Option(`${flag} <value>`).hideHelp();
-    const message = `error: ${option.short} (${option.long}) is for GPUs, and tsccl perf measures host memory; leave it out`;
+    const message = `error: ${option.short} (${option.long}) has no counterpart in tsccl; leave it out`;
     command.addOption(option.argParser(() => command.error(message)));
   }
 }

@@ -29,10 +29,10 @@ export function openJson(name: string, options: Options, members: readonly Membe
     tsccl_version: options.version,
     config: {
       collective: options.collective,
-      buffers: options.buffers,
+      buffers: options.gpus > 0 ? 'device' : options.buffers,
       form: options.form,
-      nthreads: options.threads ? members.length : 1,
-      ngpus: 0,
+      nthreads: options.threads ? members.length / (options.gpus || 1) : 1,
+      ngpus: options.gpus,
       minimum_bytes: options.minBytes,
       maximum_bytes: options.maxBytes,
       ...(options.stepFactor > 1 ? { step_factor: options.stepFactor } : { step_bytes: options.stepBytes }),

@@ -20,6 +20,7 @@ const TYPE_LABELS: Partial<Record<DType, string>> = {
   float8e4m3: 'f8e4m3',
   float8e5m2: 'f8e5m2',
 };
+const MAX_GPUS = 32;
 const SPLITS = { AND: '&', OR: '|', MOD: '%', DIV: '/' } as const;
 
 /** A type's name in nccl-tests. */
@@ -106,8 +107,12 @@ export function parseOptions(collective: string, flags: Flags, version: string |
     flags[name] === 'auto' ? ('auto' as const) : whole(name, least);
   const on = (name: string) => whole(name, 0, 1) === 1;
   const { NCCL_TESTS_DEVICE: device, NCCL_TESTS_MIN_BW: minBandwidth } = process.env;
-  if (device) throw refusal('NCCL_TESTS_DEVICE is for GPUs, and tsccl perf measures host memory; unset it');
-  if (flags.local_register === '2') throw refusal('--local_register 2 (windows) is for GPUs; use --buffers alloc');
+  const gpus = whole('ngpus', 0, MAX_GPUS);
+  if (device && gpus === 0) throw refusal('NCCL_TESTS_DEVICE is for GPUs; give -g, or unset it');
+  if (gpus > 0 && flags.buffers !== 'alloc') throw refusal('--buffers is for host memory; leave it out with -g');
+  const forms = gpus > 0 ? (['stream', 'sync', 'promise'] as const) : (['sync', 'promise'] as const);
+  if (flags.local_register === '2')
+    throw refusal('--local_register 2 (windows) has no counterpart in tsccl; use --buffers alloc');
 
   const options = {
     version,
@@ -116,7 +121,9 @@ export function parseOptions(collective: string, flags: Flags, version: string |
     ...ranksOf(flags),
     ...typesAndOperators(flags),
     buffers: oneOf('--buffers', flags.buffers, ['alloc', 'plain']),
-    form: oneOf('--form', flags.form, ['sync', 'promise']),
+    form: oneOf('--form', flags.form ?? forms[0], [...forms]),
+    gpus,
+    firstDevice: device ? integer('NCCL_TESTS_DEVICE', device, 0) : undefined,
     minBytes: size('--minbytes', flags.minbytes, 0),
     maxBytes: size('--maxbytes', flags.maxbytes, 0),
     stepBytes: size('--stepbytes', flags.stepbytes, 1),

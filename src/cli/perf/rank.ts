@@ -1,5 +1,6 @@
 import { cpus, hostname } from 'node:os';
 import type { Communicator } from '../../index.js';
+import { deviceRanks, type Subject } from './devices.js';
 import { openJson } from './json.js';
 import type { Options } from './options.js';
 import type { Member, Outcome, Report } from './results.js';
@@ -16,18 +17,18 @@ function groupOf(rank: number, { split }: Options): number {
   return groups[operator];
 }
 
-function describe(world: Communicator, comm: Communicator, group: number): Member {
+function describe(rank: number, { comm, device }: Subject, group: number): Member {
   const transports = [
     ...new Set(comm.peers.filter((_, rank) => rank !== comm.rank).map((peer) => `${peer.transport}`)),
   ];
   const { pid } = process;
   return {
-    rank: world.rank,
+    rank,
     group,
     pid,
     hostname: hostname(),
-    device: 'cpu',
-    device_info: cpus()[0].model,
+    device: device?.index ?? 'cpu',
+    device_info: device?.name ?? cpus()[0].model,
     transports,
   };
 }
@@ -41,9 +42,13 @@ function openReports(options: Options, members: Member[]): Report[] {
 export default async function runRank(world: Communicator, options: Options): Promise<boolean> {
   const initialMemory = process.memoryUsage.rss();
   const group = groupOf(world.rank, options);
-  const comm = (options.split && (await world.split({ color: group }))) ?? world;
-  const sweep = new Sweep(world, comm, options);
-  const members = world.gatherValueSync(describe(world, comm, group));
+  const subjects =
+    options.gpus > 0
+      ? await deviceRanks(world, group, options)
+      : [{ comm: (options.split && (await world.split({ color: group }))) ?? world }];
+  const sweep = new Sweep(world, subjects, options);
+  const own = subjects.map((subject, index) => describe(world.rank * subjects.length + index, subject, group));
+  const members = world.gatherValueSync(own)?.flat();
   const reports = members ? openReports(options, members) : [];
 
   let wrong = 0;
@@ -75,6 +80,6 @@ export default async function runRank(world: Communicator, options: Options): Pr
   const [initial, peak] = world.allReduceSync([initialMemory, process.resourceUsage().maxRSS * 1024], { op: 'max' });
   // The others wait for rank 0's verdict: if one left first with a failure, its launcher would cut the footer off.
   const passed = world.broadcastValueSync(end({ memory: options.memory ? { initial, peak } : undefined, errors: [] }));
-  if (comm !== world) await comm.destroy();
+  await Promise.all(subjects.map(({ comm }) => comm !== world && comm.destroy()));
   return passed;
 }

@@ -30,7 +30,7 @@ export interface Member {
   readonly group: number;
   readonly pid: number;
   readonly hostname: string;
-  readonly device: 'cpu';
+  readonly device: number | 'cpu';
   readonly device_info: string;
   /** Those that lead to the other ranks of its group. */
   readonly transports: readonly string[];

@@ -28,7 +28,7 @@ async function launchJob(options: Options): Promise<boolean> {
     process.exit(LIBRARY_ERROR);
   });
   const [passed] = await launch<boolean>(new URL('./rank.js', import.meta.url), {
-    ranks: options.ranks ?? DEFAULT_RANKS,
+    ranks: options.ranks ?? (options.gpus > 1 ? 1 : DEFAULT_RANKS),
     mode: options.threads ? 'thread' : 'process',
     args: [options],
     prefix: false,

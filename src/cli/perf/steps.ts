@@ -16,7 +16,7 @@ export function call(comm: Communicator, name: Operation, ...args: unknown[]): S
 }
 
 /** Work on this rank alone. */
-export function local(work: () => void): Step {
+export function local(work: () => unknown): Step {
   return { sync: work, promise: work };
 }
 

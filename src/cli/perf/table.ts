@@ -60,14 +60,14 @@ function preamble(options: Options, members: readonly Member[]): string[] {
   return [
     `# tsccl perf version ${options.version} node=${process.versions.node}`,
     `# Collective test starting: ${options.collective}_perf`,
-    `# nThread ${options.threads ? members.length : 1} nGpus 0 minBytes ${minBytes} maxBytes ${maxBytes} step: ${step} ` +
+    `# nThread ${options.threads ? members.length / (options.gpus || 1) : 1} nGpus ${options.gpus} minBytes ${minBytes} maxBytes ${maxBytes} step: ${step} ` +
       `warmup iters: ${warmUp} iters: ${iterations} agg iters: ${aggregate} validation: ${checks} graph: 0 unalign: ${unalign}`,
-    `# ranks: ${members.length} hosts: ${hosts} transports: ${transports} buffers: ${buffers} form: ${form}`,
+    `# ranks: ${members.length} hosts: ${hosts} transports: ${transports} buffers: ${options.gpus > 0 ? 'device' : buffers} form: ${form}`,
     '#',
     '# Using devices',
     ...members.map(
       ({ rank, group, pid, hostname, device, device_info }) =>
-        `#  Rank ${two(rank)} Group ${two(group)} Pid ${String(pid).padStart(6)} on ${hostname} device ${device} [host] ${device_info}`,
+        `#  Rank ${two(rank)} Group ${two(group)} Pid ${String(pid).padStart(6)} on ${hostname} device ${device} [${device === 'cpu' ? 'host' : 'gpu'}] ${device_info}`,
     ),
     '#',
   ];

@@ -32,6 +32,22 @@ async function repeatPromises(work: Work, iterations: number): Promise<void> {
   for (let i = 0; i < iterations; i++) for (let step = 0; step < work.length; step++) await work[step]();
 }
 
+/** Everything goes into the device's stream, and only the end is awaited. */
+async function repeatInStream(work: Work, iterations: number): Promise<void> {
+  let last: unknown;
+  for (let i = 0; i < iterations; i++) {
+    for (let step = 0; step < work.length; step++) {
+      // A failure lasts, so the last call reports it too.
+      (last as Promise<unknown> | undefined)?.catch(ignore);
+      last = work[step]();
+    }
+  }
+  await last;
+}
+
+const ignore = () => {};
+const REPEATERS = { sync: repeatSync, promise: repeatPromises, stream: repeatInStream };
+
 /** Times iterations on every rank of `world` at once. */
 export class Stopwatch {
   readonly #world: Communicator;
@@ -56,9 +72,9 @@ export class Stopwatch {
 
   /** Runs the steps, untimed. */
   async repeat(steps: readonly Step[], iterations: number): Promise<void> {
-    const { form } = this.#options;
-    const work = steps.map((step) => step[form]);
-    await (form === 'sync' ? repeatSync : repeatPromises)(work, iterations);
+    const { form, blocking } = this.#options;
+    const work = steps.map((step) => (form === 'sync' ? step.sync : step.promise));
+    await REPEATERS[form === 'stream' && blocking > 0 ? 'promise' : form](work, iterations);
   }
 
   /**
@@ -99,7 +115,7 @@ export class Stopwatch {
     let waiting = 0;
     for (let i = 0, start = performance.now(); i < iterations; i++) {
       for (const step of steps) {
-        const pending = step[form]();
+        const pending = form === 'sync' ? step.sync() : step.promise();
         if (form === 'sync') continue;
         waiting -= performance.now() - start;
         await pending;

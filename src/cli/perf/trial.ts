@@ -1,7 +1,8 @@
 import { CollectiveError, type Communicator, type TypedArray } from '../../index.js';
 import { type ElementType, isNarrowFloat } from '../../kernels/table.js';
-import { type Collective, copy, type Layout } from './collectives.js';
+import { type Collective, copy, isOnHost, type Layout, type Memory } from './collectives.js';
 import { scaleOf, TestData } from './data.js';
+import type { Subject } from './devices.js';
 import type { Operator, Options } from './options.js';
 import { type Step, together } from './steps.js';
 
@@ -15,15 +16,24 @@ export interface Case {
 
 /** A rank's arrays for one type: a pair for each call of a group, long enough for the largest size. */
 export class Buffers {
-  readonly pairs: TypedArray[][];
+  readonly pairs: Memory[][];
   /** Part of an array, to be passed to the library: registered, if that was asked for. */
-  readonly view: (array: TypedArray, start: number, end: number) => TypedArray;
+  readonly view: (array: Memory, start: number, end: number) => Memory;
   readonly #releases: (() => void)[] = [];
 
-  constructor(comm: Communicator, type: ElementType, { buffers, maxBytes, unalign, aggregate, register }: Options) {
+  constructor(
+    { comm, device }: Subject,
+    type: ElementType,
+    { buffers, maxBytes, unalign, aggregate, register }: Options,
+  ) {
     const length = Math.floor(maxBytes / type.bytes) + unalign;
     const storage = isNarrowFloat(type) ? (type.bytes === 2 ? 'uint16' : 'uint8') : type.name;
     const make = () => {
+      if (device) {
+        const array = device.alloc(type.name, length);
+        this.#releases.push(() => array[Symbol.dispose]());
+        return array.subarray(unalign);
+      }
       const array = buffers === 'alloc' ? comm.alloc(storage, length) : plainArray(type, length);
       if (buffers === 'alloc') this.#releases.push(() => comm.free(array));
       return array.subarray(unalign);
@@ -51,8 +61,6 @@ function plainArray(type: ElementType, length: number): TypedArray {
   }
 }
 
-let lastSeed = 0;
-
 /** One case on this rank, in place or out of place, bound to its buffers. */
 export class Trial {
   readonly layout: Layout;
@@ -60,7 +68,7 @@ export class Trial {
   readonly steps: readonly Step[];
   readonly #comm: Communicator;
   readonly #case: Case;
-  readonly #calls: { data: TypedArray; result: TypedArray; steps: Step[] }[];
+  readonly #calls: { data: Memory; result: Memory; steps: Step[] }[];
 
   constructor(comm: Communicator, collective: Collective, each: Case, buffers: Buffers, inPlace: boolean) {
     const { type, operator, root, bytes } = each;
@@ -84,22 +92,34 @@ export class Trial {
       const apart = view(second, ...output);
       const result = !inPlace ? apart : output.join() === input.join() ? data : view(first, ...output);
       const out = collective.copiesBack ? apart : result;
-      const steps = collective.steps({ ...shape, comm, data, out, options, view });
+      const steps = collective.steps({ ...shape, comm, data, out, inPlace, options, view });
       return { data, result, steps: out === result ? steps : [...steps, copy(out, result)] };
     });
     this.steps = this.#calls[0].steps.map((_, index) => together(this.#calls.map(({ steps }) => steps[index])));
   }
 
-  /** Writes new inputs and spoils the outputs. The returned function counts the wrong elements after an iteration. */
-  prepare(): () => number {
+  /**
+   * Writes new inputs and spoils the outputs. The returned function counts the wrong elements after an iteration.
+   * @param round The same on every rank, and different each time.
+   */
+  async prepare(round: number): Promise<() => Promise<number>> {
     const { expected, total } = this.layout;
     const { rank, size } = this.#comm;
-    const counters = this.#calls.map(({ data, result }) => {
-      const values = new TestData(this.#case.type, this.#case.operator, size, total, ++lastSeed);
-      values.spoil(result, expected);
-      values.fill(data, rank);
-      return () => values.countWrong(result, expected);
-    });
-    return () => counters.reduce((wrong, count) => wrong + count(), 0);
+    const { type, operator } = this.#case;
+    const counters: (() => Promise<number>)[] = [];
+    for (const [index, { data, result }] of this.#calls.entries()) {
+      const values = new TestData(type, operator, size, total, round * this.#calls.length + index);
+      await rewrite(result, type, (array) => values.spoil(array, expected));
+      await rewrite(data, type, (array) => values.fill(array, rank));
+      counters.push(async () => values.countWrong(isOnHost(result) ? result : await result.read(), expected));
+    }
+    return async () => (await Promise.all(counters.map((count) => count()))).reduce((wrong, more) => wrong + more);
   }
+}
+
+async function rewrite(array: Memory, type: ElementType, write: (array: TypedArray) => void): Promise<void> {
+  if (isOnHost(array)) return write(array);
+  const copy = plainArray(type, array.length);
+  write(copy);
+  await array.write(copy as Uint8Array);
 }
