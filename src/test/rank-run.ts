@@ -91,6 +91,12 @@ export class RankRun {
     return this.#outcome;
   }
 
+  /** The GPU back end is loaded only for a test that asks for it. */
+  async #fewestDevices(): Promise<number> {
+    const { Device } = await import('../gpu/index.js');
+    return Math.min(...(await this.#team.step('the count of devices', Device.count())));
+  }
+
   async #perform(body: TestBody): Promise<void> {
     const onError = (error: unknown) => this.#onError(error);
     await this.#enter().then(body).catch(onError);
@@ -110,7 +116,7 @@ export class RankRun {
     const nodes = groupByNode(await this.#team.step(`the start of "${spec.name}"`, thisHost()));
     const t = new TestContext(this.#scope, nodes);
     const requires = { ...spec.requires, minNodes: Math.max(spec.requires.minNodes ?? 1, spec.nodes ?? 1) };
-    const world = { ranks: size, nodes: nodes.length, devices: 0 };
+    const world = { ranks: size, nodes: nodes.length, devices: requires.devices ? await this.#fewestDevices() : 0 };
     if (rank === 0) {
       for (const line of describeNodes(nodes, size)) t.log(line, 'INFO');
       t.log(`Requirements: ${JSON.stringify(requires)}; actual: ${JSON.stringify(world)}`, 'INFO');
