@@ -2,7 +2,9 @@
 export { createUniqueId } from './bootstrap/unique-id.js';
 export type { Communicator } from './communicator/communicator.js';
 export { group, groupSync } from './communicator/group.js';
+export type { GrowOptions } from './communicator/grow.js';
 export { type InitOptions, init, initAll } from './communicator/init.js';
+export type { ShrinkOptions } from './communicator/shrink.js';
 export type { SplitOptions } from './communicator/split.js';
 export { Stream, type StreamEvent } from './communicator/stream.js';
 export type * from './communicator/types.js';

@@ -4,7 +4,7 @@ import type { Network } from '../network/network.js';
 import { close } from '../os/libc.js';
 import type { Neighbour } from '../transports/neighbour.js';
 import { type Commons, MAX_REGIONS } from '../transports/region.js';
-import { crowdingOf, type Place } from './place.js';
+import { crowdingOf, type Place, rationingOf } from './place.js';
 
 /** A node's file, closed by the last of the endpoints in this thread that use it. */
 export interface SharedCommons extends Commons {
@@ -40,6 +40,8 @@ export class Endpoint {
   /** These two are the same on every rank: see the tuner's `Conditions`. */
   readonly threadsPerCore: number;
   readonly linkSpeed: number | undefined;
+  /** Stands for the rank whose calls are ordered together, which after `grow` is that of an older endpoint. */
+  lineage: object = {};
   readonly #detach: () => void;
   #regions = 0;
   #users = 0;
@@ -54,9 +56,10 @@ export class Endpoint {
     commons.users++;
     this.network = network;
     const crowding = crowdingOf(places);
-    this.threadsPerCore = Math.max(...crowding.values());
+    const rationing = rationingOf(places);
+    this.threadsPerCore = Math.max(...crowding.values(), ...new Set(rationing));
     this.linkSpeed = crowding.size === 1 ? Infinity : linkSpeed;
-    this.#detach = attach((crowding.get(places[rank].machine) as number) > 1);
+    this.#detach = attach((crowding.get(places[rank].machine) as number) > 1, rationing[rank] > 1);
   }
 
   /** A region of every node's file that nobody has used or will propose. Region 0 is the first communicator's. */

@@ -18,6 +18,8 @@ const PROTOCOL_VERSION = '2';
 /** What ranks compare before they make a communicator. */
 export interface Terms extends Offer {
   readonly agreed: Record<string, string>;
+  /** It keeps its rank from a communicator that is growing. */
+  readonly grows?: boolean;
 }
 
 function termsOf({ p2p, shm, agreed }: Settings): Terms {
@@ -45,7 +47,7 @@ export function joinInThread(size: number, settings: Settings): Joined[] {
 
 export async function join(job: Job, settings: Settings, limits: Limits, ready?: Promise<unknown>): Promise<Joined> {
   const { rank } = job;
-  const card = { place: placeOf(settings), terms: termsOf(settings), token: newToken() };
+  const card = { place: placeOf(settings), terms: { ...termsOf(settings), grows: job.grows }, token: newToken() };
   const rendezvous = await Rendezvous.join(job, limits, ready, settings);
   const allGather = <T>(value: T) => rendezvous.allGather(value, limits);
   let sharing: Sharing | undefined;

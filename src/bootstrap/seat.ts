@@ -24,6 +24,8 @@ export interface Job extends Seat {
   readonly launcher?: string;
   /** Keeps a meeting apart from those of `init`, and from those with another topic. */
   readonly topic?: string;
+  /** This rank is a member of the communicator that the job enlarges. */
+  readonly grows?: boolean;
 }
 
 export function checkSize(size: unknown, name: string, most = MAX_LOCAL_RANKS): number {

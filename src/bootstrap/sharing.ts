@@ -44,7 +44,7 @@ export class Sharing {
     this.#box = new DescriptorBox(boxName(card));
   }
 
-  /** Hands this thread's heap and bell to the ranks that might share memory, and lists those that it cannot reach. */
+  /** Hands this thread's descriptors to the ranks that might share memory, and lists those that it cannot reach. */
   offer(cards: readonly Card[]): number[] {
     this.#cards = cards;
     const mates = [...cards.keys()].filter((peer) => this.#mightShare(this.#rank, peer));
@@ -75,11 +75,11 @@ export class Sharing {
     }
     for (const peer of node) {
       const descriptors = this.#received.get(peer);
-      if (descriptors?.length !== (peer === node[0] ? 3 : 2)) {
+      if (descriptors?.length !== (peer === node[0] ? 4 : 3)) {
         const message = `Rank ${this.#rank} did not get the memory of rank ${peer}; raise \`ulimit -n\``;
         throw new CollectiveError('SystemError', message, { ranks: [this.#rank] });
       }
-      neighbours[peer] = Neighbour.adopt(this.#cards[peer].place.thread, descriptors.splice(0, 2));
+      neighbours[peer] = Neighbour.adopt(this.#cards[peer].place.thread, descriptors.splice(0, 3));
     }
     return this.#received.get(node[0])?.pop() as number;
   }
@@ -95,7 +95,7 @@ export class Sharing {
     return a === b || (near && mayShareMemory(first.terms, second.terms));
   }
 
-  #deliver(peer: number, descriptors: number[]): boolean {
+  #deliver(peer: number, descriptors: readonly number[]): boolean {
     return DescriptorBox.deliver(boxName(this.#cards[peer]), this.#rank, descriptors);
   }
 

@@ -1,7 +1,7 @@
 // Says who an operation is waiting for.
 import { WARN_AFTER_MS } from '../bootstrap/rendezvous.js';
 import { formatRanks } from '../errors/ranks.js';
-import { notEntered, notFinished, ranksOf } from '../health/presence.js';
+import { isFrozen, notEntered, notFinished, ranksOf } from '../health/presence.js';
 import type { Verdict } from '../health/verdict.js';
 import { ANY } from '../plan/step.js';
 import type { Operation } from './operation.js';
@@ -25,9 +25,18 @@ function ofRunning(operation: Waiting): Absentees {
     return { ranks: peersOf(operation), text: `rank ${context.rank} is waiting in ${description}` };
   }
   const late = notEntered(context.fabric, turn).filter((rank) => rank !== context.rank);
-  const ranks = late.length > 0 ? late : notFinished(context.fabric, turn).filter((rank) => rank !== context.rank);
-  const verb = `${ranks.length === 1 ? 'has' : 'have'} ${late.length > 0 ? 'not entered' : 'entered but not finished'}`;
-  return { ranks, text: `${formatRanks(ranks)} ${verb} operation ${description}` };
+  const unfinished = notFinished(context.fabric, turn).filter((rank) => rank !== context.rank);
+  const frozen = unfinished.filter((rank) => isFrozen(context.fabric, rank, turn));
+  const [ranks, state] =
+    late.length > 0
+      ? [late, 'not entered']
+      : frozen.length > 0
+        ? [frozen, 'stopped in']
+        : [unfinished, 'entered but not finished'];
+  return {
+    ranks,
+    text: `${formatRanks(ranks)} ${ranks.length === 1 ? 'has' : 'have'} ${state} operation ${description}`,
+  };
 }
 
 function blockerOf({ after }: Waiting): Operation | undefined {

@@ -1,7 +1,6 @@
 // Looks into operations that are not finishing: ranks that disagree or have gone, faults, and deadlines.
 import { listener } from '../engine/driver.js';
-import { refuseLeftover, tryAdvance } from '../engine/executor.js';
-import { Outcome } from '../engine/fixed.js';
+import { refuseLeftover } from '../engine/executor.js';
 import { isActive } from '../engine/scheduler.js';
 import { dispute, disputedTurn, strayMessage } from '../health/mismatch.js';
 import { departure, hasDied, isGone, notEntered, notFinished, ranksOf } from '../health/presence.js';
@@ -13,10 +12,12 @@ import { Fault, Op } from '../plan/layout.js';
 import { mayStillDeliver } from '../transports/net.js';
 import { lateness, peersOf, stall, warnIfLong } from './absentees.js';
 import { type Context, openContexts } from './context.js';
+import { lookForCycles } from './cycles.js';
 import { fail, giveUp } from './failure.js';
 import type { Operation } from './operation.js';
 import { Role } from './planner.js';
-import { auditor, withEngine } from './queue.js';
+import { auditor, isStuck, withEngine } from './queue.js';
+import { retract } from './waits.js';
 
 const { f64 } = views;
 
@@ -25,11 +26,6 @@ export const DISPUTE_GRACE_MS = 250;
 const SEARCH_MS = 250;
 /** A socket that has ended is blamed only once there has been time to hear why. */
 const BREACH_GRACE_MS = 2000;
-
-/** Whether an operation has its turn and cannot move. The caller must hold the engine. */
-export function isStuck(operation: Operation): boolean {
-  return !operation.settled && isActive(operation.record) && tryAdvance(operation.record) === Outcome.Waiting;
-}
 
 function faultOf({ context, record, description, call }: Operation): Verdict {
   const count = f64[record + Op.FaultCount];
@@ -147,12 +143,14 @@ function auditContext(context: Context, now: number, final: boolean): void {
 
 function audit(final: boolean): void {
   const now = performance.now();
+  lookForCycles(now);
   for (const context of openContexts) if (context.pending.size > 0) auditContext(context, now, final);
 }
 
 /** Has the queue audited. */
 export function startAuditing(): void {
   auditor.audit = audit;
+  auditor.stirred = retract;
   auditor.refuse = (stalled) => giveUp(stalled, stall(stalled));
   listener.crashed = (cause) => {
     const message = `The progress thread failed: ${cause.message}`;

@@ -10,12 +10,11 @@ import { publish, published, type Verdict } from '../health/verdict.js';
 import { Subsystem } from '../log/logger.js';
 import { outwaitNetwork } from '../network/channel.js';
 import { Neighbour } from '../transports/neighbour.js';
-import { isStuck } from './audit.js';
 import { type Context, errorOf, openContexts } from './context.js';
 import { fail } from './failure.js';
 import type { Operation } from './operation.js';
 import { Role } from './planner.js';
-import { abandon, retireFinished, withEngine } from './queue.js';
+import { abandon, isStuck, retireFinished, withEngine } from './queue.js';
 
 const DESTROYED: Verdict = { code: 'InvalidUsage', message: 'The communicator has been destroyed', ranks: [] };
 export const CANCELLED: Verdict = { code: 'Aborted', message: 'The receive was cancelled by destroy()', ranks: [] };

@@ -1,5 +1,5 @@
 import { totalmem } from 'node:os';
-import type { ResolvedConfig, Settings } from '../config/settings.js';
+import type { ResolvedConfig } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { published } from '../health/verdict.js';
@@ -12,15 +12,16 @@ import { abort, destroy, leaveOnExit } from './closing.js';
 import { Context, errorOf, openContexts } from './context.js';
 import { attachDevice } from './devices.js';
 import { fail, usersOf } from './failure.js';
+import { findNewcomers, type GrowOptions } from './grow.js';
 import { logInit, logTopology } from './log-lines.js';
 import { Operations } from './operations.js';
+import { findSurvivors, type ShrinkOptions } from './shrink.js';
 import { declaredTypes, forget, remember, Span } from './span.js';
-import { findChild, type SplitOptions } from './split.js';
+import { type Child, findChild, type SplitOptions } from './split.js';
 import { peersOf, topologyOf } from './topology.js';
 import type { AnyArray, ArrayOf, Peer, Topology, TypedArray } from './types.js';
-import type { Membership } from './weave.js';
 
-/** One rank's handle on a set of ranks. Get one from `init`, `initAll`, `launch` or `split`. */
+/** One rank's handle on a set of ranks. Get one from `init`, `initAll`, `launch`, `split`, `shrink` or `grow`. */
 export class Communicator extends Operations implements AsyncDisposable {
   readonly rank: number;
   readonly size: number;
@@ -35,14 +36,14 @@ export class Communicator extends Operations implements AsyncDisposable {
   /** Each rank: where it runs, and the transport to it. */
   readonly peers: readonly Peer[];
   readonly topology: Topology;
-  /** Each rank's number in the parent; `null` in a communicator that has none. */
+  /** Each rank's number in the parent; `null` for a newcomer, and in a communicator that has none. */
   readonly parentRanks: readonly (number | null)[];
   readonly #context: Context;
   #error: CollectiveError | undefined;
   #destroyed: Promise<void> | undefined;
 
   /** @internal */
-  constructor(origin: string, membership: Membership, settings: Settings, parentRanks?: readonly number[]) {
+  constructor(origin: string, { membership, settings, parentRanks }: Child) {
     const context = new Context(membership, settings);
     super(context);
     startAuditing();
@@ -54,7 +55,7 @@ export class Communicator extends Operations implements AsyncDisposable {
     this.channels = settings.channels;
     this.peers = peersOf(context);
     this.topology = topologyOf(context);
-    this.parentRanks = Object.freeze(parentRanks ?? this.peers.map(() => null));
+    this.parentRanks = Object.freeze(parentRanks);
     const onThisNode = ({ node }: Peer) => node === this.peers[this.rank].node;
     this.localRank = this.peers.slice(0, this.rank).filter(onThisNode).length;
     this.localSize = this.peers.filter(onThisNode).length;
@@ -143,16 +144,36 @@ export class Communicator extends Operations implements AsyncDisposable {
    */
   split(options: SplitOptions & { color: number }): Promise<Communicator>;
   split(options: SplitOptions): Promise<Communicator | null>;
-  async split(options: SplitOptions): Promise<Communicator | null> {
+  split(options: SplitOptions): Promise<Communicator | null> {
+    return this.#derive('ncclCommSplit', findChild(this.#context, options));
+  }
+
+  /**
+   * A communicator of the ranks that are left, in their old order; `null` for a rank that is excluded. Every rank that
+   * is to stay calls it, usually after a failure, and all get the same answer.
+   * @example
+   * comm = await comm.shrink({ exclude: error.ranks });
+   */
+  shrink(options?: ShrinkOptions): Promise<Communicator | null> {
+    return this.#derive('ncclCommShrink', findSurvivors(this.#context, options));
+  }
+
+  /**
+   * A larger communicator, in which members keep their ranks and newcomers follow. Every member calls it. If it fails
+   * for want of newcomers, this communicator is still usable.
+   */
+  grow(options: GrowOptions): Promise<Communicator> {
+    return this.#derive('ncclCommGrow', findNewcomers(this.#context, options)) as Promise<Communicator>;
+  }
+
+  async #derive(origin: string, finding: Promise<Child | null>): Promise<Communicator | null> {
     const { endpoint } = this.#context;
     // The parent may be destroyed before the exchange is read.
     const held = openContexts.has(this.#context);
     if (held) endpoint.retain();
     try {
-      const child = await findChild(this.#context, options);
-      return (
-        child && new Communicator('ncclCommSplit', child.membership, child.settings, child.parentRanks).withDevice()
-      );
+      const child = await finding;
+      return child && new Communicator(origin, child).withDevice();
     } finally {
       if (held) endpoint.release();
     }

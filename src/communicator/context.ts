@@ -1,7 +1,7 @@
 import type { Endpoint } from '../bootstrap/endpoint.js';
 import type { Settings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
-import { announceLeaving } from '../health/presence.js';
+import { announceLeaving, killedHere } from '../health/presence.js';
 import { Profiler } from '../health/profiler.js';
 import { Survey } from '../health/survey.js';
 import type { Verdict } from '../health/verdict.js';
@@ -36,6 +36,7 @@ export class Context {
   readonly settings: Settings;
   readonly endpoint: Endpoint;
   readonly members: readonly number[];
+  readonly offers: Membership['offers'];
   /** The same on every rank, and different for every communicator. */
   readonly hash: string;
   readonly fabric: Fabric;
@@ -63,6 +64,7 @@ export class Context {
   brokenSince = Infinity;
   /** When to look again for messages that are left over. */
   searchAt = 0;
+  warnedOfCycle = false;
 
   constructor(membership: Membership, settings: Settings) {
     const { endpoint, members, regions } = membership;
@@ -71,6 +73,7 @@ export class Context {
     this.settings = settings;
     this.endpoint = endpoint;
     this.members = members;
+    this.offers = membership.offers;
     this.hash = String(BigInt.asUintN(64, (BigInt(endpoint.id) + BigInt(regions[0])) * 0x9e3779b97f4a7c15n));
     this.watched = settings.log.enabled(Subsystem.COLL | Subsystem.TUNING) || settings.profiler !== undefined;
 
@@ -114,8 +117,9 @@ export class Context {
     this.profiler?.close();
     const patience = this.pending.size > 0 ? UNFINISHED_PATIENCE_MS : this.settings.config.timeout;
     this.fabric.remote?.leave(this.failure ? 0 : patience);
+    const killed = killedHere(this.fabric);
     this.fabric.free();
-    this.fabric.region.leave(this.endpoint.commons);
+    this.fabric.region.leave(this.endpoint.commons, killed);
     this.endpoint.release();
   }
 }

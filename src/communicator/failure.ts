@@ -1,6 +1,7 @@
 // Ends operations that cannot finish.
 import { awaitWriters } from '../health/presence.js';
-import { publish, type Verdict } from '../health/verdict.js';
+import { lastCalls } from '../health/recorder.js';
+import { publish, published, type Verdict } from '../health/verdict.js';
 import type { Allocation } from '../memory/heap.js';
 import type { Context } from './context.js';
 import type { Operation } from './operation.js';
@@ -32,9 +33,16 @@ function withdrawOutputs(operations: readonly Operation[], verdict: Verdict): vo
   allocation.withdraw();
 }
 
+/** A verdict about ranks that are late or gone shows where every rank is, as the first to reach it saw that. */
+function withLastCalls({ fabric, survey }: Context, verdict: Verdict): Verdict {
+  if (!['Timeout', 'RemoteError'].includes(verdict.code) || published(fabric)) return verdict;
+  return { ...verdict, message: `${verdict.message}\n${lastCalls(fabric, (rank) => survey.knows(rank))}` };
+}
+
 /** Fails a communicator for good, here and on its peers. When this returns nothing writes to its operations' arrays. */
-export function fail(context: Context, verdict: Verdict): void {
+export function fail(context: Context, found: Verdict): void {
   if (context.failure) return;
+  const verdict = withLastCalls(context, found);
   context.failure = verdict;
   context.refusal = verdict;
   context.settings.log.warn(verdict.message);

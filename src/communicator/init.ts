@@ -1,6 +1,7 @@
 import { checkJob, checkSize, findJob, type Job } from '../bootstrap/job.js';
 import { type Joined, join, joinInThread } from '../bootstrap/join.js';
-import { createUniqueId } from '../bootstrap/unique-id.js';
+import { awaitInvitation, isReplacement, replacingJob } from '../bootstrap/lobby.js';
+import { createUniqueId, type JobId } from '../bootstrap/unique-id.js';
 import { type DeviceChoice, parseDevice } from '../config/options.js';
 import { type Config, onDevice, resolveSettings, type Settings } from '../config/settings.js';
 import { loadAheadInWorker, startProgressThread } from '../engine/driver.js';
@@ -9,6 +10,7 @@ import { invalid } from '../errors/invalid.js';
 import { mayShareMemory } from '../transports/transport.js';
 import { checkSignal } from './arguments.js';
 import { Communicator } from './communicator.js';
+import { childOf } from './split.js';
 
 export interface InitOptions extends Config {
   /** With `rank` and `size`, joins a job that no launcher started. One rank makes it with `createUniqueId()`. */
@@ -22,9 +24,8 @@ export interface InitOptions extends Config {
 /** Each rank's records grow as the square of their number, and here they all share one window. */
 const MAX_RANKS_IN_THREAD = 128;
 
-function first(origin: string, { endpoint, terms }: Joined, settings: Settings): Communicator {
-  const membership = { endpoint, members: [...terms.keys()], offers: terms, regions: terms.map(() => 0) };
-  return new Communicator(origin, membership, settings);
+function first(origin: string, joined: Joined, settings: Settings): Communicator {
+  return new Communicator(origin, childOf(joined, settings));
 }
 
 /** The ranks of a launcher's job always meet in one place, so this thread's calls take turns there. */
@@ -60,6 +61,11 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
   const job = explicit ? checkJob(id, rank, size) : findJob();
   checkSignal(signal);
   const settings = resolveSettings(config);
+  if (!explicit && isReplacement()) {
+    return awaitInvitation(replacingJob() as JobId, { timeout: settings.initTimeout, signal }, (seat, withdrawn) =>
+      joinJob(checkJob(seat.id, seat.rank, seat.size), settings, withdrawn),
+    );
+  }
   if (!job || job.size === 1) {
     await loadAheadInWorker();
     return first('ncclCommInitRank', joinInThread(1, settings)[0], settings).withDevice();

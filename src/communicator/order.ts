@@ -1,5 +1,4 @@
 // Works out which earlier operations each new one waits for.
-import type { Endpoint } from '../bootstrap/endpoint.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { ANY } from '../plan/step.js';
 import type { Lane } from './context.js';
@@ -15,13 +14,13 @@ interface RankOrder {
   lastCollectives: Ticket[];
 }
 
-const orders = new WeakMap<Endpoint, RankOrder>();
+const orders = new WeakMap<object, RankOrder>();
 
 function orderOf({ context: { endpoint } }: Operation): RankOrder {
-  let order = orders.get(endpoint);
+  let order = orders.get(endpoint.lineage);
   if (!order) {
     order = { hazards: new Hazards(), lastCollectives: [] };
-    orders.set(endpoint, order);
+    orders.set(endpoint.lineage, order);
   }
   return order;
 }
@@ -95,10 +94,10 @@ export function forgetOrder(operation: Operation): void {
 /** In a group nothing says whether a send or a receive on the same bytes goes first. */
 export function checkGroupOverlap(operations: readonly Accessor[]): void {
   if (operations.every(isCollective)) return;
-  const hazards = new Map<Endpoint, Hazards<Accessor>>();
+  const hazards = new Map<object, Hazards<Accessor>>();
   for (const operation of operations.filter((candidate) => !isCollective(candidate))) {
-    const own = hazards.get(operation.context.endpoint) ?? new Hazards<Accessor>();
-    hazards.set(operation.context.endpoint, own);
+    const own = hazards.get(operation.context.endpoint.lineage) ?? new Hazards<Accessor>();
+    hazards.set(operation.context.endpoint.lineage, own);
     own.add(operation, (earlier) => {
       if (earlier.call.plan.role === operation.call.plan.role) return;
       const message = `In one group, ${earlier.description} overlaps ${operation.description}; use separate arrays`;

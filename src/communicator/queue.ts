@@ -1,7 +1,8 @@
 // This thread's unfinished operations: starting them, and getting them driven by one thread or the other.
 import { hasProgressThread, listener, offer, take, tryTake } from '../engine/driver.js';
+import { tryAdvance } from '../engine/executor.js';
 import { Outcome } from '../engine/fixed.js';
-import { clear, collect, isIdle, submit, sweep } from '../engine/scheduler.js';
+import { clear, collect, isActive, isIdle, submit, sweep } from '../engine/scheduler.js';
 import { askForRing, PATIENCE, sleep, spin, stopRinging } from '../engine/waiting.js';
 import type { Verdict } from '../health/verdict.js';
 import type { Operation, Ticket } from './operation.js';
@@ -21,7 +22,7 @@ const SOCKETS_STILL_MS = 3000;
 export const queued = new Map<number, Operation>();
 
 /** Looks into operations that are not finishing. It is `final` when nothing more can happen until the caller returns. */
-export const auditor = { audit(_final: boolean): void {}, refuse(_stalled: Operation): void {} };
+export const auditor = { audit(_final: boolean): void {}, refuse(_stalled: Operation): void {}, stirred(): void {} };
 
 /** Also what keeps the process alive while work is pending. */
 let timer: NodeJS.Timeout | undefined;
@@ -32,6 +33,7 @@ let untidy = false;
 function retire(record: number): void {
   const operation = queued.get(record) as Operation;
   queued.delete(record);
+  auditor.stirred();
   if (queued.size === 0) timer?.unref();
   forgetOrder(operation);
   operation.retire();
@@ -47,6 +49,11 @@ function start(operation: Operation, begun: number): void {
   operation.write(begun);
   queued.set(operation.record, operation);
   submit(operation.record);
+}
+
+/** Whether an operation has its turn and cannot move. The caller must hold the engine. */
+export function isStuck(operation: Operation): boolean {
+  return !operation.settled && isActive(operation.record) && tryAdvance(operation.record) === Outcome.Waiting;
 }
 
 /** Settles a queued operation as failed. The caller must hold the engine. */
@@ -92,6 +99,7 @@ export function enqueue(operations: readonly Operation[], begun = 0): void {
     start(operation, begun);
     context.pending.add(operation);
   });
+  auditor.stirred();
   timer ??= setInterval(tick, AUDIT_MS);
   if (queued.size > 0) timer.ref();
 }
@@ -157,8 +165,16 @@ function breakStall(operation: Operation): void {
   if (!untidy && !operation.settled) auditor.refuse(operation);
 }
 
+let blockedIn: Operation | undefined;
+
+/** Whether this thread is in a `Sync` call. */
+export function isBlocking(): boolean {
+  return blockedIn?.settled === false;
+}
+
 /** Blocks until an operation has settled, driving all the others too. */
 export function waitFor(operation: Operation): void {
+  blockedIn = operation;
   withEngine(() => {
     let patience = PATIENCE;
     let movedAt = performance.now();
@@ -184,4 +200,5 @@ export function waitFor(operation: Operation): void {
       }
     }
   });
+  blockedIn = undefined;
 }

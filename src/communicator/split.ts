@@ -1,4 +1,5 @@
 // The exchange by which a communicator's ranks find their children.
+import type { Joined } from '../bootstrap/join.js';
 import { type Config, checkAgreement, resolveSettings, type Settings } from '../config/settings.js';
 import { invalid } from '../errors/invalid.js';
 import { Kind } from '../plan/fingerprint.js';
@@ -28,7 +29,13 @@ const CARD_BYTES = 768;
 export interface Child {
   readonly membership: Membership;
   readonly settings: Settings;
-  readonly parentRanks: number[];
+  readonly parentRanks: (number | null)[];
+}
+
+/** The first communicator of an endpoint. */
+export function childOf({ endpoint, terms }: Joined, settings: Settings): Child {
+  const membership = { endpoint, members: [...terms.keys()], offers: terms, regions: terms.map(() => 0) };
+  return { membership, settings, parentRanks: terms.map(({ grows }, rank) => (grows ? rank : null)) };
 }
 
 /** Resolves with this rank's child, or null if it joins none. */

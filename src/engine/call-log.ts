@@ -28,12 +28,24 @@ export function lastFinished(member: number): number {
   return f64[(member + Member.Finished) >> 3];
 }
 
+function messageCells(member: number): Float64Array {
+  return f64.subarray((member + Member.Message) / 8).subarray(0, 4);
+}
+
+export function lastMessage(
+  member: number,
+): { signature: number; count: number; sent: boolean; peer: number } | undefined {
+  const [signature, count, from, to] = messageCells(member);
+  return signature === 0 ? undefined : { signature, count, sent: from < 0, peer: Math.max(from, to) };
+}
+
 /** What a block says, in a form that can go to another node. */
 export interface Standing {
   readonly finished: number;
   readonly left: Left;
   /** The cells of some entries of the log. */
   readonly calls: number[][];
+  readonly message: number[];
 }
 
 /** A standing has so many calls up to the last, or up to the one that was asked about and all since. */
@@ -45,10 +57,11 @@ export function standingOf(member: number, asked = Infinity): Standing {
   const calls = entries
     .filter((entry) => f64[entry + Logged.Turn] > Math.max(0, Math.min(asked, finished) - REPORTED_CALLS))
     .map((entry) => [...f64.subarray(entry, entry + Logged.Size)]);
-  return { finished, left: Atomics.load(i32, (member + Member.Left) / 4), calls };
+  return { finished, left: Atomics.load(i32, (member + Member.Left) / 4), calls, message: [...messageCells(member)] };
 }
 
-export function copyStanding(member: number, { finished, left, calls }: Standing): void {
+export function copyStanding(member: number, { finished, left, calls, message }: Standing): void {
+  messageCells(member).set(message);
   for (const call of calls) f64.set(call.slice(0, Logged.Size), entryOf(member, call[Logged.Turn]));
   f64[(member + Member.Finished) / 8] = finished;
   if (left !== Left.No) i32[(member + Member.Left) / 4] = left;

@@ -1,7 +1,8 @@
 // The calling thread's side of sharing the engine with the progress thread.
-import { isMainThread } from 'node:worker_threads';
+import { once } from 'node:events';
+import { isMainThread, type MessagePort } from 'node:worker_threads';
 import { memory, views } from '../memory/window.js';
-import { startHelperThread } from '../os/helper-thread.js';
+import { type Helper, planHelper, startHelper } from '../os/helper-thread.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { Fixed } from './fixed.js';
 import { Owner, Resting, swapOwner } from './ownership.js';
@@ -15,22 +16,43 @@ export const listener = { finished(): void {}, crashed(_error: Error): void {} }
 
 let started = false;
 let running = false;
+let toProgress: MessagePort | undefined;
 let loaded: Promise<unknown> | undefined;
 
 export function startProgressThread(): void {
   if (started) return;
   started = true;
   const program = new URL('./progress-thread.js', import.meta.url);
-  // One that fails to load is reported to the operations that need it.
-  const thread = startHelperThread('tsccl progress', program, { tscclWindow: memory }, (error) => {
+  const [helper, port] = planHelper('tsccl progress', program, { tscclWindow: memory });
+  const worker = startHelper(helper).on('error', (error) => {
     started = false;
     Atomics.store(i32, Fixed.Owner, Owner.Caller);
     listener.crashed(error);
   });
-  loaded = thread.loaded.then((success) => {
-    running = success;
-  });
-  listenForReports(thread.port, () => listener.finished());
+  // One that fails to load is reported to the operations that need it.
+  loaded = once(worker, 'message').then(
+    () => {
+      running = true;
+    },
+    () => {},
+  );
+  // Listening to a worker keeps the process alive again, which only a worker that awaits it should.
+  if (isMainThread) worker.unref();
+  toProgress = port;
+  listenForReports(port, () => listener.finished());
+}
+
+/**
+ * Starts a thread that holds descriptors which the executor uses. Terminating a worker closes those, and their numbers
+ * may be given out again at once. So there it is a child of the progress thread, which is then stopped before it.
+ */
+export function startBesideEngine(helper: Helper): void {
+  if (isMainThread) return void startHelper(helper).on('error', () => {});
+  startProgressThread();
+  toProgress?.postMessage(helper, [helper.workerData.tscclPort]);
+  Atomics.store(i32, Fixed.Errand, 1);
+  Atomics.add(i32, Fixed.Offers, 1);
+  Atomics.notify(i32, Fixed.Offers);
 }
 
 /** A worker that is terminated runs no exit handler, so it has its progress thread load before it gets a rank. */
@@ -45,10 +67,14 @@ export function hasProgressThread(): boolean {
 }
 
 /** Prepares the engine for one more endpoint, and returns what undoes that. */
-export function attach(crowded: boolean): () => void {
+export function attach(crowded: boolean, rationed: boolean): () => void {
   i32[Fixed.Self] = Neighbour.self.record;
-  Atomics.add(i32, Fixed.Crowded, Number(crowded));
-  return () => void Atomics.sub(i32, Fixed.Crowded, Number(crowded));
+  const count = (change: number) => {
+    if (crowded) Atomics.add(i32, Fixed.Crowded, change);
+    if (rationed) Atomics.add(i32, Fixed.Rationed, change);
+  };
+  count(1);
+  return () => count(-1);
 }
 
 /** Takes the engine, or, if the progress thread is at work, has it look at what was submitted and returns false. */

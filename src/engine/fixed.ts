@@ -9,6 +9,10 @@ export const enum Fixed {
   Resting,
   /** The number of endpoints whose ranks outnumber their cores. */
   Crowded,
+  /** And of those that outnumber their processor quota, which even yielding would use up. */
+  Rationed,
+  /** 1 while a helper thread is waiting to be started by the progress thread. */
+  Errand,
   /** Stacks of operations: from the caller to the engine, and back. */
   Submitted,
   Completed,

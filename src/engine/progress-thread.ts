@@ -1,6 +1,7 @@
 // The progress thread's program: it drives pending operations while the caller's own JavaScript runs.
-import { type MessagePort, workerData } from 'node:worker_threads';
+import { type MessagePort, receiveMessageOnPort, workerData } from 'node:worker_threads';
 import { views } from '../memory/window.js';
+import { startHelper } from '../os/helper-thread.js';
 import { Fixed, Outcome } from './fixed.js';
 import { Owner, Resting, swapOwner } from './ownership.js';
 import { isIdle, sweep } from './scheduler.js';
@@ -55,6 +56,7 @@ export function run(): never {
   let rang = false;
   for (;;) {
     const offers = Atomics.load(i32, Fixed.Offers);
+    if (Atomics.exchange(i32, Fixed.Errand, 0) !== 0) startHelper(receiveMessageOnPort(toCaller)?.message);
     const fresh = offers !== seen;
     seen = offers;
     ticks = fresh ? TICKS : Math.max(0, ticks - 1);

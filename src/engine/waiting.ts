@@ -23,7 +23,7 @@ export function spin(poll: (polls: number) => Outcome, polls: number, patience: 
   const start = performance.now();
   for (let now = start, idleSince = start; now - start < limit; now = performance.now()) {
     if (outcome === Outcome.Moved) idleSince = now;
-    else if (now - idleSince >= patience) return false;
+    else if (now - idleSince >= (i32[Fixed.Rationed] === 0 ? patience : Math.min(patience, SPIN_MS))) return false;
     // With more ranks than cores, the rank that we wait for may need this core.
     else if (i32[Fixed.Crowded] !== 0 || now - idleSince > SPIN_MS) {
       yieldCore();
@@ -55,6 +55,7 @@ export function stopRinging(): void {
 
 /** Says whether the bell rang or a socket is ready. The limit is short, because nothing can terminate a thread while it is in here. */
 export function sleep(ms: number): boolean {
+  f64[self(Near.Pulse) / 8] = Date.now();
   i32[Scratch.Polls / 4] = self(Near.Bell);
   i32[Scratch.Polls / 4 + 1] = POLLIN;
   return awaitReady(base + Scratch.Polls, 1 + i32[Fixed.Watched], ms);

@@ -14,7 +14,7 @@ function leftFlag(fabric: Fabric, rank: number): number {
   return (fabric.member(rank) + Member.Left) / 4;
 }
 
-function leftOf(fabric: Fabric, rank: number): Left {
+export function leftOf(fabric: Fabric, rank: number): Left {
   return Atomics.load(i32, leftFlag(fabric, rank));
 }
 
@@ -32,6 +32,12 @@ export function hasDied(fabric: Fabric, rank: number): boolean {
   return leftOf(fabric, rank) !== Left.Closed;
 }
 
+/** How many ranks of this node have ended without leaving. */
+export function killedHere(fabric: Fabric): number {
+  return ranksOf(fabric).filter((rank) => fabric.neighbours[rank]?.alive === false && leftOf(fabric, rank) === Left.No)
+    .length;
+}
+
 export function ranksOf(fabric: Fabric): number[] {
   return [...fabric.neighbours.keys()];
 }
@@ -43,6 +49,11 @@ export function notFinished(fabric: Fabric, turn: number): number[] {
 /** The ranks that have not reached a turn. */
 export function notEntered(fabric: Fabric, turn: number): number[] {
   return notFinished(fabric, turn).filter((rank) => !loggedCall(fabric.member(rank), turn));
+}
+
+/** Whether a rank that is in a call has not been seen waiting lately, as one that is stopped or starved would not. */
+export function isFrozen({ neighbours, remote }: Fabric, rank: number, turn: number): boolean {
+  return neighbours[rank] ? neighbours[rank].hasLostPulse : !remote?.hasAnswered(rank, turn);
 }
 
 /** Blames ranks that are gone. One that died comes first: others may only have left because of it. */

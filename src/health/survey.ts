@@ -21,15 +21,19 @@ export class Survey {
 
   /** Asks about a turn, unless that is done, and says whether the answers are in. */
   isComplete(turn: number, now: number): boolean {
-    const fabric = this.#fabric;
-    const { remote, neighbours } = fabric;
+    const { remote } = this.#fabric;
     if (!remote) return true;
     if (turn !== this.#turn) {
       remote.survey(turn);
       this.#turn = turn;
       this.#since = now;
     }
-    const isKnown = (rank: number) => neighbours[rank] || remote.hasAnswered(rank, turn) || isGone(fabric, rank);
-    return now - this.#since >= PATIENCE_MS || ranksOf(fabric).every(isKnown);
+    return now - this.#since >= PATIENCE_MS || ranksOf(this.#fabric).every((rank) => this.knows(rank));
+  }
+
+  /** Whether what this rank has of another's calls is up to date. */
+  knows(rank: number): boolean {
+    const fabric = this.#fabric;
+    return Boolean(fabric.neighbours[rank] || fabric.remote?.hasAnswered(rank, this.#turn)) || isGone(fabric, rank);
   }
 }

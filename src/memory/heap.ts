@@ -19,11 +19,8 @@ const HEAP_BYTES = 2 ** 46;
 /** Huge pages spare peers most of their page faults and TLB misses, but are committed at once. */
 const MAX_HUGE_BYTES = 256 * 2 ** 20;
 
-/** The heap starts with a page about the thread itself. */
-export const STATUS_BYTES = PAGE;
-
 let file: number | undefined;
-const offsets = new Ranges(STATUS_BYTES, HEAP_BYTES);
+const offsets = new Ranges(0, HEAP_BYTES);
 
 export function heapFile(): number {
   file ??= createMemoryFile('tsccl-heap', HEAP_BYTES);

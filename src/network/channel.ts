@@ -1,8 +1,9 @@
 // The calling thread's line to its network thread, which starts with the first job that needs sockets.
 import { type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
+import { startBesideEngine } from '../engine/driver.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { memory } from '../memory/window.js';
-import { startHelperThread } from '../os/helper-thread.js';
+import { planHelper } from '../os/helper-thread.js';
 import type { News } from './notices.js';
 import type { Reply, Request } from './thread/main.js';
 
@@ -31,12 +32,13 @@ function settle(ticket: number, error: Error | undefined, result?: unknown): voi
 }
 
 function receive(reply: Reply): void {
-  if ('news' in reply) listeners.get(reply.station)?.hear(reply.news);
+  if ('crash' in reply) crashed(reply.crash);
+  else if ('news' in reply) listeners.get(reply.station)?.hear(reply.news);
   else settle(reply.ticket, reply.error ? new CollectiveError('SystemError', reply.error) : undefined, reply.result);
 }
 
-function crashed(cause: Error): void {
-  failure = new CollectiveError('InternalError', `The network thread failed: ${cause.message}`, { cause });
+function crashed(reason: string): void {
+  failure ??= new CollectiveError('InternalError', `The network thread failed: ${reason}`);
   for (const ticket of [...answers.keys()]) settle(ticket, failure);
   for (const listener of listeners.values()) listener.crashed(failure);
 }
@@ -44,8 +46,9 @@ function crashed(cause: Error): void {
 function open(): MessagePort {
   if (port) return port;
   const program = new URL('./thread/main.js', import.meta.url);
-  ({ port } = startHelperThread('tsccl network', program, { tscclWindow: memory, tscclBusy: busy }, crashed));
-  port.on('message', receive);
+  const [helper, own] = planHelper('tsccl network', program, { tscclWindow: memory, tscclBusy: busy });
+  startBesideEngine(helper);
+  port = own.on('message', receive).on('close', () => crashed('it has ended'));
   port.unref();
   return port;
 }

@@ -1,6 +1,7 @@
 import type { CollectiveError } from '../errors/collective-error.js';
 import { type Logger, Subsystem } from '../log/logger.js';
 import type { Left } from '../transports/layout.js';
+import type { Waits } from '../transports/waits.js';
 import { ask, type Listener, listeners, tell } from './channel.js';
 import type { News } from './notices.js';
 import type { Outpost } from './outpost.js';
@@ -16,6 +17,8 @@ export class Network implements Listener {
   readonly outposts = new Map<number, Outpost>();
   /** How ranks have left the job. */
   readonly fates = new Map<number, Left>();
+  /** What the threads of ranks on other nodes last said that they were stuck in. */
+  readonly waits = new Map<number, Waits>();
   /** Resolves with the port that this rank listens on. */
   readonly port: Promise<number>;
   readonly #station = ++stations;
@@ -45,6 +48,7 @@ export class Network implements Listener {
     if (log) this.#log.info(Subsystem.INIT | Subsystem.NET, log);
     if (unreachable) this.outposts.get(unreachable.comm)?.unreachable.set(unreachable.peer, unreachable);
     if (notice?.report) this.outposts.get(notice.report.comm)?.hearReport(notice.from, notice.report);
+    if (notice?.waits) this.waits.set(notice.from, notice.waits);
     if (!notice?.fate) return;
     this.fates.set(notice.fate.rank, notice.fate.left);
     for (const outpost of this.outposts.values()) outpost.hearFate(notice.fate.rank, notice.fate.left);

@@ -1,7 +1,8 @@
 // Ranks on different nodes learn of each other's failures, departures and calls from notices, which every rank relays.
 import type { Standing } from '../engine/call-log.js';
 import type { Left } from '../transports/layout.js';
-import type { SharedVerdict } from '../transports/remote.js';
+import type { SharedVerdict, Vote } from '../transports/remote.js';
+import type { Waits } from '../transports/waits.js';
 
 /** A rank's latest word on one communicator. It replaces that rank's earlier ones. */
 export interface Report {
@@ -13,6 +14,7 @@ export interface Report {
   /** The turns that it knows others to be asking about. */
   readonly answers: readonly number[];
   readonly verdict?: SharedVerdict;
+  readonly votes?: readonly Vote[];
 }
 
 /** How a rank has left the job, in its own words or those of a rank that was watching it. */
@@ -28,6 +30,7 @@ export interface Notice {
   readonly serial: number;
   readonly report?: Report;
   readonly fate?: Fate;
+  readonly waits?: Waits;
 }
 
 /** Where a rank listens. */

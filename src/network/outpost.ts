@@ -4,7 +4,7 @@ import { giveState, takeState } from '../memory/records.js';
 import { views } from '../memory/window.js';
 import { MEMBER_BYTES } from '../transports/geometry.js';
 import { Left, Member } from '../transports/layout.js';
-import type { Remote, SharedVerdict } from '../transports/remote.js';
+import type { Remote, SharedVerdict, Vote } from '../transports/remote.js';
 import { catchUp } from './channel.js';
 import type { Network } from './network.js';
 import type { Enrolment, Report } from './notices.js';
@@ -28,7 +28,7 @@ export class Outpost implements Remote {
   readonly #words: number;
   readonly #wordCells: number;
   readonly #dialled = new Set<number>();
-  readonly #answers = new Map<number, readonly number[]>();
+  readonly #reports = new Map<number, Report>();
 
   constructor(network: Network, part: Pick<Enrolment, 'comm' | 'rank' | 'members' | 'member'>, settings: Settings) {
     const { comm, members } = part;
@@ -68,11 +68,19 @@ export class Outpost implements Remote {
   }
 
   hasAnswered(rank: number, turn: number): boolean {
-    return this.#answers.get(rank)?.includes(turn) ?? false;
+    return this.#reports.get(rank)?.answers.includes(turn) ?? false;
   }
 
   announce(verdict: SharedVerdict): void {
     this.#network.tell('announce', this.#enrolment.comm, verdict, standingOf(this.#enrolment.member));
+  }
+
+  vote(votes: readonly Vote[]): void {
+    this.#network.tell('vote', this.#enrolment.comm, votes, standingOf(this.#enrolment.member));
+  }
+
+  votesOf(rank: number): readonly Vote[] | undefined {
+    return this.#reports.get(rank)?.votes;
   }
 
   async sayGoodbye(): Promise<void> {
@@ -88,10 +96,11 @@ export class Outpost implements Remote {
     void left.then(() => giveState(this.#words, this.#wordCells));
   }
 
-  hearReport(member: number, { standing, answers, verdict }: Report): void {
+  hearReport(member: number, report: Report): void {
+    const { standing, verdict } = report;
     const rank = this.#ranks.get(member) as number;
     copyStanding(this.member(rank), standing);
-    this.#answers.set(rank, answers);
+    this.#reports.set(rank, report);
     if (verdict) this.onVerdict(verdict);
   }
 

@@ -1,5 +1,5 @@
 // A bell is an eventfd: another process can ring it, which `Atomics.notify` cannot do.
-import { bind, check } from './libc.js';
+import { bind, check, keep } from './libc.js';
 
 const EFD_CLOEXEC_NONBLOCK = 0x80000 | 0x800;
 export const POLLIN = 0x1;
@@ -12,7 +12,7 @@ const poll = bind<[number, number, number]>('int poll(uintptr_t, unsigned long, 
 const rings = new BigUint64Array(1);
 
 export function createBell(): number {
-  return check('eventfd', eventfd(0, EFD_CLOEXEC_NONBLOCK));
+  return keep(check('eventfd', eventfd(0, EFD_CLOEXEC_NONBLOCK)));
 }
 
 export function ring(bell: number): void {

@@ -1,4 +1,4 @@
-import { addressOf, bind, check, close } from './libc.js';
+import { addressOf, bind, check, close, keep } from './libc.js';
 
 const AF_UNIX = 1;
 const SOCK_SEQPACKET = 5;
@@ -49,7 +49,7 @@ export function isSameUser(connection: number): boolean {
 }
 
 function openSocket(): number {
-  return check('socket', socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC_NONBLOCK, 0));
+  return keep(check('socket', socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC_NONBLOCK, 0)));
 }
 
 /**
@@ -91,7 +91,10 @@ export class DescriptorBox {
       message[CONTROL] = CONTROL_HEADER_BYTES;
       if (isSameUser(connection) && recvmsg(connection, MESSAGE, MSG_CMSG_CLOEXEC) > 0) {
         const count = (message[CONTROL] - CONTROL_HEADER_BYTES) / 4;
-        deliveries.push({ sender: message[SENDER], descriptors: [...message.slice(DESCRIPTORS, DESCRIPTORS + count)] });
+        deliveries.push({
+          sender: message[SENDER],
+          descriptors: Array.from(message.slice(DESCRIPTORS, DESCRIPTORS + count), keep),
+        });
       }
       close(connection);
     }

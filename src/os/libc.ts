@@ -1,4 +1,6 @@
+import { closeSync, openSync } from 'node:fs';
 import { getSystemErrorMap } from 'node:util';
+import { isMainThread } from 'node:worker_threads';
 import koffi from 'koffi';
 import { CollectiveError } from '../errors/collective-error.js';
 
@@ -25,7 +27,33 @@ export function check(call: string, result: number): number {
   return result;
 }
 
-export const close = bind<[fd: number]>('int close(int)');
+const O_CLOEXEC = 0x80000;
+const closeDescriptor = bind<[number]>('int close(int)');
+const dup3 = bind<[number, number, number]>('int dup3(int, int, int)');
+const tracked = new Set<number>();
+
+/**
+ * Gives a new descriptor the number by which to use it from now on. A worker that is terminated runs no more code, but
+ * Node closes the files that it opened, so there the descriptor takes the place of one of those.
+ */
+export function keep(fd: number): number {
+  if (isMainThread) return fd;
+  try {
+    const place = openSync('/dev/null', 'r');
+    dup3(fd, place, O_CLOEXEC);
+    tracked.add(place);
+    return place;
+  } catch (error) {
+    throw systemError('open', -((error as NodeJS.ErrnoException).errno as number));
+  } finally {
+    closeDescriptor(fd);
+  }
+}
+
+export function close(fd: number): void {
+  if (tracked.delete(fd)) closeSync(fd);
+  else closeDescriptor(fd);
+}
 
 /** The address of an array's first element. V8 never moves the contents of an `ArrayBuffer`. */
 export function addressOf(buffer: ArrayBufferLike, byteOffset = 0): number {

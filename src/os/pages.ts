@@ -1,4 +1,4 @@
-import { bind, check, close, systemError } from './libc.js';
+import { bind, check, close, keep, systemError } from './libc.js';
 
 /** The largest page size that Linux uses on x64 and arm64, so a multiple of the real one. */
 export const PAGE = 64 * 1024;
@@ -40,7 +40,7 @@ export function roundUp(value: number, unit: number): number {
 
 /** A nameless, sparse file in memory: only touched pages cost anything, and it vanishes with its last user. */
 export function createMemoryFile(label: string, bytes: Offset): number {
-  const fd = check('memfd_create', memfdCreate(label, MFD_CLOEXEC));
+  const fd = keep(check('memfd_create', memfdCreate(label, MFD_CLOEXEC)));
   if (ftruncate(fd, bytes) === 0) return fd;
   const error = systemError('ftruncate');
   close(fd);

@@ -1,6 +1,6 @@
 // TCP sockets by descriptor. An exchange takes a sixth of the time that it does through `node:net`.
 import { constants } from 'node:os';
-import { addressOf, bind, check, errno } from './libc.js';
+import { addressOf, bind, check, errno, keep } from './libc.js';
 
 const MSG_TRUNC = 0x20;
 const MSG_DONTWAIT_NOSIGNAL = 0x40 | 0x4000;
@@ -65,7 +65,7 @@ export function discardInput(fd: number, bytes: number): number {
 }
 
 export function duplicate(fd: number): number {
-  return check('fcntl', fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  return keep(check('fcntl', fcntl(fd, F_DUPFD_CLOEXEC, 0)));
 }
 
 function setOption(fd: number, level: number, name: number, value: number): number {
@@ -90,6 +90,7 @@ export function startHeartbeats(fd: number, ms: number): void {
 // The start of a tcp_info: bytes for the state, and the retransmissions and probes that are unanswered; then words.
 const info = new Uint32Array(16);
 const infoBytes = new Uint8Array(info.buffer);
+const UNACKNOWLEDGED = 6;
 const LAST_ACK_RECEIVED = 14;
 
 function readInfo(fd: number): void {
@@ -101,6 +102,12 @@ function readInfo(fd: number): void {
 export function silenceOf(fd: number): number {
   readInfo(fd);
   return infoBytes[2] > 1 || infoBytes[3] > 1 ? info[LAST_ACK_RECEIVED] : 0;
+}
+
+/** Whether something is on the wire, or lost there. */
+export function isInFlight(fd: number): boolean {
+  readInfo(fd);
+  return info[UNACKNOWLEDGED] > 0;
 }
 
 const queued = new Int32Array(1);

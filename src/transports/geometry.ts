@@ -69,6 +69,8 @@ export class Geometry {
   readonly collectivePool: PoolShape;
   readonly messagePool: PoolShape;
   readonly mailboxBytes: number;
+  /** After each member's block, for its votes on who is left. */
+  readonly ballotBytes: number;
   readonly controlBytes: number;
   readonly stagingBytes: number;
   readonly #rankBytes: number;
@@ -90,12 +92,13 @@ export class Geometry {
       widest < size ? MAX_REMOTE_BODY_BYTES : MAX_BODY_BYTES,
     );
     this.mailboxBytes = 128 + Math.floor(room / 128) * 128;
+    this.ballotBytes = roundUp(512 + 72 * size, 128);
     this.controlBytes = roundUp(this.timings(profiled ? local : 0), PAGE);
     this.stagingBytes = roundUp(this.collectivePoolOffset(local, 0), PAGE);
   }
 
   member(rank: number): number {
-    return HEADER_BYTES + rank * MEMBER_BYTES;
+    return HEADER_BYTES + rank * (MEMBER_BYTES + this.ballotBytes);
   }
 
   ring(channel: number, from: number, to: number): number {

@@ -115,6 +115,8 @@ export const enum Near {
   /** The addresses of the flag that it sets before sleeping, and of one more than the core that it last waited on. */
   Asleep,
   Core,
+  /** The address of the time at which it last woke while waiting. */
+  Pulse,
   Bell,
   Heap,
   /** The start of its heap is mapped inside the window, */
@@ -151,6 +153,8 @@ export const enum Member {
   Left = 4,
   /** The last turn that it has finished, as a float64. */
   Finished = 8,
+  /** Its last send or receive, as float64s: the signature, the count, the source and the target. */
+  Message = 16,
   Calls = 128,
   Verdict = 4096,
 }

@@ -1,26 +1,39 @@
 // A neighbour is a thread on this machine that runs ranks: this one, or a peer's. Every communicator and every `init`
 // of this thread shares one view of it.
 import { randomInt } from 'node:crypto';
+import { readlinkSync } from 'node:fs';
 import { CollectiveError } from '../errors/collective-error.js';
-import { heapFile, STATUS_BYTES } from '../memory/heap.js';
+import { Bulletin } from '../memory/bulletin.js';
+import { heapFile } from '../memory/heap.js';
 import { giveState, takeState } from '../memory/records.js';
-import { base, bulkAvailable, mapBulk, mapControl, unmap, views } from '../memory/window.js';
+import { base, bulkAvailable, mapBulk, mapControl, memory, unmap, views } from '../memory/window.js';
 import { createBell, ring } from '../os/bell.js';
 import { close } from '../os/libc.js';
 import { dropLifeline, holdLifeline, isHeld } from '../os/lifeline.js';
-import { HUGE_PAGE, mapFile, munmap, PAGE, roundUp } from '../os/pages.js';
+import { createMemoryFile, HUGE_PAGE, mapFile, munmap, PAGE, roundUp } from '../os/pages.js';
 import { Near } from './layout.js';
+import type { Waits } from './waits.js';
 
 const { f64 } = views;
 
-/** Byte offsets in the status page at the start of a neighbour's heap. */
-const enum Status {
+/** Byte offsets in a neighbour's status page. */
+export const enum Status {
   Asleep = 0,
   Core = 4,
+  /** Float64s: when it last woke while waiting, by `Date.now()`, and its id. */
+  Pulse = 64,
   Id = 128,
+  /** An int64: where it has mapped its lifeline. */
+  LifelinePage = 136,
+  /** Text that is equal for the threads of one process. */
+  Process = 160,
   Lifeline = 256,
+  Waits = 1024,
+  Bytes = 65536,
 }
 
+/** A waiting thread wakes at least every 100 ms. */
+const LOST_PULSE_MS = 400;
 const MAX_NEAR_BYTES = 2 ** 30;
 
 /** The address of part of a neighbour's heap that lies beyond what is in the window. */
@@ -32,20 +45,26 @@ export function reachFar(near: number, offset: number, bytes: number): number {
 
 const known = new Map<number, Neighbour>();
 let self: Neighbour | undefined;
-let lifelinePage = 0;
 
 export class Neighbour {
   readonly id: number;
   readonly record = takeState(Near.Size);
+  /** What a peer needs for {@link adopt}: its heap, its bell and its status page. */
+  readonly descriptors: readonly number[];
+  readonly waits: Bulletin<Waits>;
   readonly #status: number;
   #users = 1;
   #dead = false;
 
-  private constructor(id: number, heap: number, bell: number) {
+  private constructor(id: number, descriptors: readonly number[]) {
+    const [heap, bell, status] = descriptors;
     this.id = id;
-    this.#status = mapControl(heap, 0, STATUS_BYTES);
+    this.descriptors = descriptors;
+    this.#status = mapControl(status, 0, Status.Bytes);
+    this.waits = new Bulletin(this.#status + Status.Waits, Status.Bytes - Status.Waits);
     f64[this.record + Near.Asleep] = this.#status + Status.Asleep;
     f64[this.record + Near.Core] = this.#status + Status.Core;
+    f64[this.record + Near.Pulse] = this.#status + Status.Pulse;
     f64[this.record + Near.Bell] = bell;
     f64[this.record + Near.Heap] = heap;
     known.set(id, this);
@@ -54,11 +73,14 @@ export class Neighbour {
   /** This thread. It lasts as long as the thread, like the arrays in its heap. */
   static get self(): Neighbour {
     if (self) return self;
-    const created = new Neighbour(randomInt(1, 2 ** 48), heapFile(), createBell());
+    const status = createMemoryFile('tsccl-status', Status.Bytes);
+    const created = new Neighbour(randomInt(1, 2 ** 48), [heapFile(), createBell(), status]);
     f64[(created.#status + Status.Id) / 8] = created.id;
+    created.#process.write(`${process.pid} ${readlinkSync('/proc/self/ns/pid')}`);
     // A worker's window is gone before its thread ends, which is when the kernel looks for the lifeline.
-    lifelinePage = mapFile(0, STATUS_BYTES, heapFile(), 0);
-    holdLifeline(lifelinePage + Status.Lifeline);
+    const page = mapFile(0, Status.Bytes, status, 0);
+    created.#lifelinePage[0] = BigInt(page);
+    holdLifeline(page + Status.Lifeline);
     self = created;
     return created;
   }
@@ -66,28 +88,27 @@ export class Neighbour {
   /** For a worker that is exiting: the process goes on, so nothing else would free these. */
   static retireSelf(): void {
     if (!self) return;
-    dropLifeline(lifelinePage + Status.Lifeline);
-    munmap(lifelinePage, STATUS_BYTES);
+    const page = self.#takeLifelinePage();
+    dropLifeline(page + Status.Lifeline);
+    munmap(page, Status.Bytes);
     for (const fd of self.descriptors) close(fd);
   }
 
   /** Takes over a peer's descriptors. Reading back the id that it wrote proves that its memory is shared. */
-  static adopt(id: number, [heap, bell]: readonly number[]): Neighbour {
+  static adopt(id: number, descriptors: readonly number[]): Neighbour {
     const existing = known.get(id);
     if (existing) {
-      close(heap);
-      close(bell);
+      for (const fd of descriptors) close(fd);
       return existing.retain();
     }
-    const neighbour = new Neighbour(id, heap, bell);
+    const neighbour = new Neighbour(id, descriptors);
     if (f64[(neighbour.#status + Status.Id) / 8] === id) return neighbour;
     neighbour.release();
     throw new CollectiveError('SystemError', "A peer's memory does not hold what that peer wrote, so it is not shared");
   }
 
-  /** What a peer needs for {@link adopt}. */
-  get descriptors(): number[] {
-    return [f64[this.record + Near.Heap], f64[this.record + Near.Bell]];
+  get hasLostPulse(): boolean {
+    return Date.now() - f64[(this.#status + Status.Pulse) / 8] > LOST_PULSE_MS;
   }
 
   get alive(): boolean {
@@ -120,9 +141,25 @@ export class Neighbour {
     for (const [power, address] of f64.subarray(near + Near.Far, near + Near.Size).entries()) {
       if (address !== 0) unmap(address, 2 ** power);
     }
-    unmap(this.#status, STATUS_BYTES);
+    // A worker that was terminated could not do this.
+    const page = !this.alive && this.#process.equals(Neighbour.self.#process) ? this.#takeLifelinePage() : 0;
+    if (page !== 0) munmap(page, Status.Bytes);
+    unmap(this.#status, Status.Bytes);
     for (const fd of this.descriptors) close(fd);
     giveState(near, Near.Size);
     known.delete(this.id);
+  }
+
+  get #process(): Buffer {
+    return Buffer.from(memory.buffer, this.#status + Status.Process, Status.Lifeline - Status.Process);
+  }
+
+  get #lifelinePage(): BigInt64Array {
+    return new BigInt64Array(memory.buffer, this.#status + Status.LifelinePage, 1);
+  }
+
+  /** Only the first to ask gets it. */
+  #takeLifelinePage(): number {
+    return Number(Atomics.exchange(this.#lifelinePage, 0, 0n));
   }
 }

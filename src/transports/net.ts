@@ -1,6 +1,8 @@
 import { Subsystem } from '../log/logger.js';
 import { reserve, reserveBulk, unmap, views } from '../memory/window.js';
 import { PAGE, roundUp } from '../os/pages.js';
+import { isInFlight } from '../os/socket.js';
+import type { Fabric } from './fabric.js';
 import type { Geometry } from './geometry.js';
 import { Dial, Frame, Link, Ring, Sock } from './layout.js';
 import { Neighbour } from './neighbour.js';
@@ -65,4 +67,14 @@ export function hasEnded(link: number): boolean {
 export function mayStillDeliver(link: number): boolean {
   const socket = f64[link + Link.Socket];
   return socket !== 0 && !hasEnded(link) && Atomics.load(i32, f64[socket + Sock.Word] / 4) !== Dial.None;
+}
+
+/** Whether anything that this rank has sent is still crossing the network. */
+export function hasDataInFlight(fabric: Fabric): boolean {
+  const links = fabric.remote ? [...fabric.neighbours.keys()].flatMap((peer) => fabric.linksTo(peer)) : [];
+  return links.some((link) => {
+    const socket = f64[link + Link.Socket];
+    const fd = socket === 0 ? -1 : Atomics.load(i32, f64[socket + Sock.Word] / 4) - 1;
+    return fd >= 0 && isInFlight(fd);
+  });
 }

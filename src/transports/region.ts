@@ -60,10 +60,10 @@ export class Region {
     return this.control + this.geometry.timings(seat);
   }
 
-  /** What a rank has sent stays readable after it leaves; the last one out returns the memory. */
-  leave(commons: Commons): void {
+  /** What a rank has sent stays readable after it leaves; the last one out returns the memory, not counting `killed` ones. */
+  leave(commons: Commons, killed = 0): void {
     const { local, controlBytes, stagingBytes } = this.geometry;
-    const last = Atomics.add(i32, (this.control + Header.Departures) / 4, 1) === local - 1;
+    const last = Atomics.add(i32, (this.control + Header.Departures) / 4, 1) + killed >= local - 1;
     if (last) discard(commons.fd, this.#offset, controlBytes + stagingBytes);
     if (--this.#users > 0) return;
     mapped.delete(this.#key);

@@ -7,6 +7,15 @@ export interface SharedVerdict {
   readonly ranks: readonly number[];
 }
 
+/** A rank's word in one round of agreeing on who is left. */
+export interface Vote {
+  readonly round: number;
+  readonly out: readonly number[];
+  /** The region that it proposes for the rest, and once that is decided, each survivor's. */
+  readonly region: number;
+  readonly regions?: readonly number[];
+}
+
 /** What stands in for shared memory between one rank and the ranks of its communicator on other nodes. */
 export interface Remote {
   /** The address of a copy of a remote member's block. It is only as recent as that member's last notice. */
@@ -24,6 +33,8 @@ export interface Remote {
   hasAnswered(rank: number, turn: number): boolean;
   announce(verdict: SharedVerdict): void;
   onVerdict: (verdict: SharedVerdict) => void;
+  vote(votes: readonly Vote[]): void;
+  votesOf(rank: number): readonly Vote[] | undefined;
   /** Sends this rank's last calls, and resolves once those of the ranks that left before it have come. */
   sayGoodbye(): Promise<void>;
   /** Closes the sockets, after up to `patience` ms for what was sent to be delivered. */

@@ -7,7 +7,7 @@ import { mayWaitFor } from './crowding.js';
 import { reportRounds, roundsReady } from './gate.js';
 import { endTiming, startTiming, yieldCore } from './host.js';
 import { isAcked } from './link.js';
-import { hasFailed, logCall, logFinished } from './member.js';
+import { hasFailed, logCall, logFinished, logMessage } from './member.js';
 import { flush, flushFresh } from './outflow.js';
 import { mayPart } from './parting.js';
 import { allowPolls } from './patience.js';
@@ -98,6 +98,7 @@ export function advance(op: i32, polls: i32): Outcome {
   }
   if (get(op, Op.Timings) !== 0) endTiming(op);
   if (get(op, Op.Turn) > 0) logFinished(op);
+  else logMessage(op);
   if (gated) reportRounds(op, Gate.All as f64);
   return Outcome.Finished;
 }

@@ -36,6 +36,15 @@ export function logCall(op: i32): void {
   set(entry, Logged.Check, get(op, Op.Turn) + get(op, Op.Signature) + get(op, Op.Shape) + count);
 }
 
+/** Its last step has one source and one target. */
+export function logMessage(op: i32): void {
+  const record = (memberOf(op) + Member.Message) >>> 3;
+  set(record, 0, get(op, Op.Signature));
+  set(record, 1, get(op, Op.Count));
+  set(record, 2, get(op + int(op, Op.End), -2));
+  set(record, 3, get(op + int(op, Op.End), -1));
+}
+
 export function logFinished(op: i32): void {
   store<f64>(memberOf(op), get(op, Op.Turn), Member.Finished);
 }

@@ -8,6 +8,7 @@ import type { Notice } from '../notices.js';
 export class Board {
   readonly #latest = new Map<number, number>();
   readonly #fates = new Map<number, Notice>();
+  readonly #waits = new Map<number, Notice>();
   readonly #reports = new Map<number, { byRank: Map<number, Notice>; left: Set<number> }>();
 
   /** Says whether the notice is new. */
@@ -16,6 +17,7 @@ export class Board {
     if (!(serial > (this.#latest.get(from) ?? 0))) return false;
     this.#latest.set(from, serial);
     if (fate && (!this.#fates.has(fate.rank) || from === fate.rank)) this.#fates.set(fate.rank, notice);
+    if (notice.waits) this.#waits.set(from, notice);
     if (!report) return true;
 
     const reports = this.#reports.get(report.comm) ?? { byRank: new Map(), left: new Set() };
@@ -36,6 +38,6 @@ export class Board {
 
   all(): Notice[] {
     const reports = [...this.#reports.keys()].flatMap((comm) => this.about(comm));
-    return [...this.#fates.values(), ...reports].sort((a, b) => a.serial - b.serial);
+    return [...this.#fates.values(), ...this.#waits.values(), ...reports].sort((a, b) => a.serial - b.serial);
   }
 }

@@ -14,7 +14,8 @@ export interface Request {
   readonly ticket?: number;
 }
 
-export type Reply = { station: number; news: News } | { ticket: number; result?: unknown; error?: string };
+export type Reply =
+  { crash: string } | { station: number; news: News } | { ticket: number; result?: unknown; error?: string };
 
 const port: MessagePort = workerData.tscclPort;
 const busy: Int32Array = workerData.tscclBusy;
@@ -43,6 +44,7 @@ export function run(): void {
   // Every socket that is being dialled listens to its communicator's signal.
   setMaxListeners(0);
   port.on('message', serve);
+  process.on('uncaughtExceptionMonitor', (error) => reply({ crash: error.stack ?? error.message }));
   // If this thread fails, nobody must go on waiting for it.
   process.on('exit', () => {
     Atomics.store(busy, 0, -(2 ** 30));

@@ -51,7 +51,7 @@ export class Relay {
     await Promise.all(lacking.map((rank) => this.#dialling.get(rank)));
   }
 
-  post(content: Pick<Notice, 'report' | 'fate'>): void {
+  post(content: Omit<Notice, 'from' | 'serial'>): void {
     this.#spread({ from: this.#rank, serial: ++this.#serial, ...content });
   }
 

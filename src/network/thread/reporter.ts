@@ -1,7 +1,7 @@
 // Posts one rank's reports on one communicator. While calls go well it posts nothing.
 import { type Standing, standingOf } from '../../engine/call-log.js';
 import { views } from '../../memory/window.js';
-import type { SharedVerdict } from '../../transports/remote.js';
+import type { SharedVerdict, Vote } from '../../transports/remote.js';
 import type { Enrolment, Report } from '../notices.js';
 import type { Relay } from './relay.js';
 
@@ -19,6 +19,7 @@ export class Reporter {
   readonly #asks = new Map<number, number>();
   #ownAsk: number | undefined;
   #verdict: SharedVerdict | undefined;
+  #votes: readonly Vote[] | undefined;
   /** Set once the rank has left. */
   #final: Standing | undefined;
   #posted = '';
@@ -46,6 +47,11 @@ export class Reporter {
     this.#post(standing);
   }
 
+  vote(votes: readonly Vote[], standing: Standing): void {
+    this.#votes = votes;
+    this.#post(this.#final ?? standing);
+  }
+
   leave(standing: Standing): void {
     this.#final = standing;
     this.#ownAsk = undefined;
@@ -69,7 +75,15 @@ export class Reporter {
     // The block may have been freed under us.
     if (!given && Atomics.load(i32, closed) !== 0) return;
     if (this.#ownAsk !== undefined && standing.finished >= this.#ownAsk) this.#ownAsk = undefined;
-    const report = { comm, size: members.length, standing, asks: this.#ownAsk, answers, verdict: this.#verdict };
+    const report = {
+      comm,
+      size: members.length,
+      standing,
+      asks: this.#ownAsk,
+      answers,
+      verdict: this.#verdict,
+      votes: this.#votes,
+    };
     const text = JSON.stringify(report);
     if (text === this.#posted) return;
     this.#posted = text;

@@ -5,7 +5,8 @@ import { ring } from '../../os/bell.js';
 import { openGate } from '../../sockets/gate.js';
 import { reach } from '../../sockets/reach.js';
 import type { Wire } from '../../sockets/wire.js';
-import type { SharedVerdict } from '../../transports/remote.js';
+import type { SharedVerdict, Vote } from '../../transports/remote.js';
+import type { Waits } from '../../transports/waits.js';
 import type { Contact, Enrolment, News, Notice } from '../notices.js';
 import { Links } from './links.js';
 import { Relay } from './relay.js';
@@ -80,6 +81,14 @@ export class Station {
     this.#communicators.get(comm)?.reporter.announce(verdict, standing);
   }
 
+  vote(comm: number, votes: readonly Vote[], standing: Standing): void {
+    this.#communicators.get(comm)?.reporter.vote(votes, standing);
+  }
+
+  postWaits(waits: Waits): void {
+    this.#relay.post({ waits });
+  }
+
   sayGoodbye(comm: number, standing: Standing): Promise<void> {
     this.#communicators.get(comm)?.reporter.leave(standing);
     return this.#relay.confirm();
@@ -114,7 +123,7 @@ export class Station {
     const { from, report } = notice;
     const communicator = report && this.#communicators.get(report.comm);
     communicator?.reporter.hear(from, report as NonNullable<typeof report>);
-    if (notice.fate || (communicator && from !== this.#options.rank)) this.#tell({ notice });
+    if (notice.fate || ((communicator || notice.waits) && from !== this.#options.rank)) this.#tell({ notice });
   }
 
   async #serve(wire: Wire<Talk>): Promise<void> {

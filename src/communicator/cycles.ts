@@ -1,0 +1,129 @@
+// Tells ranks that wait on each other. A call fails only if it is certain that nothing can end the wait: every thread
+// concerned is in a Sync call or has an empty event loop, and has confirmed that after seeing all the others. If one
+// of them could still make another call, there is only a warning.
+import { describeKnot, findKnot, type Knot, type LookUp, waitsIn } from '../health/deadlock.js';
+import { notEntered } from '../health/presence.js';
+import { hasOnlyThisTimer } from '../os/event-loop.js';
+import { Neighbour } from '../transports/neighbour.js';
+import { hasDataInFlight } from '../transports/net.js';
+import type { Waits } from '../transports/waits.js';
+import { openContexts } from './context.js';
+import { giveUp } from './failure.js';
+import type { Operation } from './operation.js';
+import { isBlocking, isStuck, withEngine } from './queue.js';
+import { MAX_LISTED, ownWaits, post, progressOf, runningOperations, waitOf } from './waits.js';
+
+const LOOK_MS = 200;
+/** How long operations are still before they count as stuck, and before a warning about them. */
+const STUCK_MS = 1000;
+const WARN_MS = 5000;
+/** A process that uses more of a core than this may have V8 at work on something, such as compiling WebAssembly. */
+const IDLE_LOAD = 0.25;
+
+const ADVICE = 'Make the calls in an order that matches, or start them together with group() or Promise.all()';
+
+let lookedAt = 0;
+let progress = '';
+let stillSince = 0;
+let cpu = { at: 0, used: 0 };
+/** The knot that this thread has confirmed. */
+let confirmed: Knot | undefined;
+
+function lookUpIn(): LookUp {
+  const endpoints = new Map([...openContexts].map(({ endpoint }) => [endpoint.id, endpoint]));
+  return (job, rank) => {
+    const endpoint = endpoints.get(job);
+    if (!endpoint) return undefined;
+    const waits = endpoint.neighbours[rank]
+      ? endpoint.neighbours[rank].waits.read()
+      : endpoint.network?.waits.get(rank);
+    return { thread: endpoint.places[rank].thread, waits };
+  };
+}
+
+function isProcessIdle(now: number): boolean {
+  const { user, system } = process.cpuUsage();
+  const before = cpu;
+  cpu = { at: now, used: (user + system) / 1000 };
+  return cpu.used - before.used < IDLE_LOAD * (now - before.at);
+}
+
+/** Whether only another rank's next call could end it, and not its own limits, a device, or data on the way. */
+function needsAnotherCall(operation: Operation, now: number): boolean {
+  const { context, turn, call } = operation;
+  if (context.device || call.options.signal || (turn === 0 && call.options.timeout !== undefined)) return false;
+  return turn === 0 || (context.survey.isComplete(turn, now) && notEntered(context.fabric, turn).length > 0);
+}
+
+function stuckness(operations: readonly Operation[], now: number): Waits['stuck'] {
+  const idle = isProcessIdle(now);
+  if (now - stillSince < STUCK_MS || operations.length > MAX_LISTED) return undefined;
+  if (!operations.every((operation) => needsAnotherCall(operation, now))) return undefined;
+  if ([...openContexts].some(({ fabric }) => hasDataInFlight(fabric))) return undefined;
+  return isBlocking() || (idle && hasOnlyThisTimer()) ? 'forGood' : 'forNow';
+}
+
+function failIn(knot: Knot, operations: readonly Operation[]): void {
+  post({ ...ownWaits(), failedIn: knot.digest });
+  const message = `Ranks are waiting on each other, and none can go on:\n${describeKnot(knot)}\n${ADVICE}`;
+  for (const operation of operations) {
+    const ranks = waitsIn(knot).flatMap(({ comm, rank }) => (comm === operation.context.hash ? rank : []));
+    giveUp(operation, { code: 'Mismatch', message, ranks: [...new Set(ranks)] });
+  }
+}
+
+function warnOf(knot: Knot, operations: readonly Operation[]): void {
+  const [{ context }] = operations;
+  if (context.warnedOfCycle || operations.some(({ timeout }) => timeout === Infinity)) return;
+  context.warnedOfCycle = true;
+  if (Math.min(...knot.threads.keys()) !== Neighbour.self.id) return;
+  context.settings.log.alert(
+    `Ranks have been waiting on each other for ${WARN_MS / 1000} s:\n${describeKnot(knot)}\n${ADVICE}`,
+  );
+}
+
+/** Whether a thread of the confirmed knot has failed its calls for it, after which the knot no longer shows. */
+function hasFailedElsewhere({ digest }: Knot): boolean {
+  const lookUp = lookUpIn();
+  return ownWaits().waits.some(({ job, helpers }) =>
+    helpers.some(([first, last]) => {
+      for (let rank = first; rank <= last; rank++) if (lookUp(job, rank)?.waits?.failedIn === digest) return true;
+      return false;
+    }),
+  );
+}
+
+function look(now: number): void {
+  const operations = runningOperations();
+  const before = ownWaits();
+  if (progress !== progressOf(operations) || before.waits.length === 0) stillSince = now;
+  progress = progressOf(operations);
+  const stuck = stuckness(operations, now);
+  const waits = operations.slice(0, MAX_LISTED).map(waitOf);
+  if (stuck !== before.stuck || JSON.stringify(waits) !== JSON.stringify(before.waits)) {
+    post({ serial: before.serial + 1, waits, stuck, failedIn: before.failedIn });
+  }
+
+  const knot = findKnot(Neighbour.self.id, ownWaits(), lookUpIn());
+  if (!knot) return;
+  if (!knot.forGood) return void (now - stillSince >= WARN_MS && warnOf(knot, operations));
+  withEngine(() => {
+    // What the others sent before they published has come by now.
+    if (!operations.every(isStuck) || progress !== progressOf(operations)) return;
+    confirmed = knot;
+    if (ownWaits().seen !== knot.digest) post({ ...ownWaits(), seen: knot.digest });
+    const others = [...knot.threads].filter(([thread]) => thread !== Neighbour.self.id);
+    // A thread that only waits for a knot, and is no part of it, hears of it as of any failure.
+    if (others.every(([, { seen }]) => seen === knot.digest)) failIn(knot, operations);
+  });
+}
+
+export function lookForCycles(now: number): void {
+  if (confirmed && confirmed.digest === ownWaits().seen && hasFailedElsewhere(confirmed)) {
+    const knot = confirmed;
+    withEngine(() => failIn(knot, runningOperations()));
+  }
+  if (now - lookedAt < LOOK_MS) return;
+  lookedAt = now;
+  look(now);
+}
