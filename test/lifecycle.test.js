@@ -150,6 +150,8 @@ describe('a deadline', () => {
       for (const ms of [20_000, 30_000, 590_000]) {
         console.error(`at ${ms}`);
         skipTo(ms);
+        // The longest that the audit rests.
+        await delay(200);
         await assertPending(...waits, endless);
       }
       skipTo(600_000);

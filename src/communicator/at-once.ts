@@ -60,7 +60,9 @@ function tryExchange(input: Span, output: Span, turn: number, polls: number): Ou
 }
 
 export function runsAtOnce(call: Call): boolean {
-  return queued.size === 0 && call.finish === undefined && call.list === undefined;
+  return (
+    queued.size === 0 && call.finish === undefined && call.list === undefined && call.plan.code.length <= Direct.Cells
+  );
 }
 
 function advance(polls: number): Outcome {

@@ -16,14 +16,15 @@ import { lookForCycles } from './cycles.js';
 import { fail, giveUp } from './failure.js';
 import type { Operation } from './operation.js';
 import { Role } from './planner.js';
-import { auditor, isStuck, withEngine } from './queue.js';
+import { auditor, isStuck, queued, withEngine } from './queue.js';
 import { retract } from './waits.js';
 
 const { f64 } = views;
 
 /** A disagreement waits this long for late ranks, so that the report can say which call is the odd one. */
 export const DISPUTE_GRACE_MS = 250;
-const SEARCH_MS = 250;
+/** Each search for leftovers disturbs the progress thread, so they soon become rare. */
+const SEARCH_BACKOFF = 4;
 /** A socket that has ended is blamed only once there has been time to hear why. */
 const BREACH_GRACE_MS = 2000;
 
@@ -58,8 +59,8 @@ function knowsEveryCall(context: Context, now: number): boolean {
  */
 function lookForLeftovers(collective: Operation, now: number): void {
   const { context, record } = collective;
-  if (!context.fabric.remote || now < context.searchAt) return;
-  context.searchAt = now + SEARCH_MS;
+  if (!context.fabric.remote || now < collective.searchAt) return;
+  collective.searchAt = now + SEARCH_BACKOFF * (now - collective.startedAt);
   withEngine(() => {
     if (!isStuck(collective) || f64[record + Op.Fault] !== Fault.None) return;
     for (const peer of context.fabric.dialledPeers()) refuseLeftover(collective.record, peer);
@@ -141,10 +142,14 @@ function auditContext(context: Context, now: number, final: boolean): void {
   }
 }
 
-function audit(final: boolean): void {
+function audit(final: boolean): number {
   const now = performance.now();
   lookForCycles(now);
   for (const context of openContexts) if (context.pending.size > 0) auditContext(context, now, final);
+  let deadline = Infinity;
+  for (const { startedAt, timeout, settled } of queued.values())
+    if (!settled) deadline = Math.min(deadline, startedAt + timeout);
+  return deadline;
 }
 
 /** Has the queue audited. */

@@ -62,8 +62,6 @@ export class Context {
   /** When a disagreement, and a socket that had broken, were first seen. */
   disputedSince = Infinity;
   brokenSince = Infinity;
-  /** When to look again for messages that are left over. */
-  searchAt = 0;
   warnedOfCycle = false;
 
   constructor(membership: Membership, settings: Settings) {

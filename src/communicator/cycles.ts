@@ -13,7 +13,7 @@ import type { Operation } from './operation.js';
 import { isBlocking, isStuck, withEngine } from './queue.js';
 import { MAX_LISTED, ownWaits, post, progressOf, runningOperations, waitOf } from './waits.js';
 
-const LOOK_MS = 200;
+const LOOK_MS = 150;
 /** How long operations are still before they count as stuck, and before a warning about them. */
 const STUCK_MS = 1000;
 const WARN_MS = 5000;

@@ -51,6 +51,8 @@ export class Operation {
   readonly readers: Operation[] = [];
   turn = 0;
   warned = false;
+  /** When to look again for messages that are left over from earlier turns. */
+  searchAt = 0;
   settled = false;
   failure: Verdict | undefined = undefined;
   #result: unknown;

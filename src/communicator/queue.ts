@@ -13,27 +13,58 @@ import { Role } from './planner.js';
 export const HOLD_MS = 1;
 /** How long it waits for peers once its caller is waiting too. Handing over costs a fair part of this. */
 const AWAITED_PATIENCE_MS = 0.3;
-/** How often operations that are waiting get looked at. */
+/** How often operations that are waiting get looked at: at first, and once nothing has happened for a while. */
 const AUDIT_MS = 20;
+const MAX_AUDIT_MS = 200;
 /** Sockets between this thread's own ranks have nothing more to bring once they have been still for this long. */
 const SOCKETS_STILL_MS = 3000;
 
 /** By record. */
 export const queued = new Map<number, Operation>();
 
-/** Looks into operations that are not finishing. It is `final` when nothing more can happen until the caller returns. */
-export const auditor = { audit(_final: boolean): void {}, refuse(_stalled: Operation): void {}, stirred(): void {} };
+/**
+ * Looks into operations that are not finishing, and gives their next deadline.
+ * It is `final` when nothing more can happen until the caller returns.
+ */
+export const auditor = {
+  audit: (_final: boolean) => Infinity,
+  refuse(_stalled: Operation): void {},
+  stirred(): void {},
+};
 
 /** Also what keeps the process alive while work is pending. */
 let timer: NodeJS.Timeout | undefined;
+let pause = AUDIT_MS;
 let resuming = false;
 /** Operations have been abandoned, and others may still be waiting on their account. */
 let untidy = false;
 
+function audit(): void {
+  const due = auditor.audit(false) - performance.now();
+  pause = Math.max(Math.min(2 * pause, MAX_AUDIT_MS, due), AUDIT_MS);
+}
+
+function tickSoon(): void {
+  clearTimeout(timer);
+  timer = setTimeout(tick, pause);
+}
+
+/** Something has started or ended, or a peer has rung. */
+function hasten(): void {
+  if (pause === AUDIT_MS) return;
+  pause = AUDIT_MS;
+  if (timer) tickSoon();
+}
+
+function stir(): void {
+  auditor.stirred();
+  hasten();
+}
+
 function retire(record: number): void {
   const operation = queued.get(record) as Operation;
   queued.delete(record);
-  auditor.stirred();
+  stir();
   if (queued.size === 0) timer?.unref();
   forgetOrder(operation);
   operation.retire();
@@ -43,7 +74,10 @@ export function retireFinished(): void {
   collect(retire);
 }
 
-listener.finished = retireFinished;
+listener.finished = () => {
+  if (queued.size > 0) hasten();
+  retireFinished();
+};
 
 function start(operation: Operation, begun: number): void {
   operation.write(begun);
@@ -83,9 +117,10 @@ function tidy(): void {
 function tick(): void {
   tidy();
   retireFinished();
-  if (queued.size > 0) return auditor.audit(false);
-  clearInterval(timer);
+  if (queued.size > 0) audit();
+  clearTimeout(timer);
   timer = undefined;
+  if (queued.size > 0) tickSoon();
 }
 
 /**
@@ -99,8 +134,8 @@ export function enqueue(operations: readonly Operation[], begun = 0): void {
     start(operation, begun);
     context.pending.add(operation);
   });
-  auditor.stirred();
-  timer ??= setInterval(tick, AUDIT_MS);
+  stir();
+  timer ??= setTimeout(tick, pause);
   if (queued.size > 0) timer.ref();
 }
 
@@ -188,15 +223,18 @@ export function waitFor(operation: Operation): void {
         moved = sweep() !== Outcome.Waiting;
         const still = alone || (operation.context.allInThread && performance.now() - movedAt > SOCKETS_STILL_MS);
         if (!moved && still && !waitsOnOutsiders()) breakStall(operation);
-        else if (!moved) moved = sleep(AUDIT_MS);
+        else if (!moved) moved = sleep(Math.max(Math.ceil(auditAt - performance.now()), 0));
         stopRinging();
       }
       patience = moved ? PATIENCE : 0;
-      if (moved) movedAt = performance.now();
+      if (moved) {
+        movedAt = performance.now();
+        auditAt = Math.min(auditAt, movedAt + AUDIT_MS);
+      }
       retireFinished();
       if (!operation.settled && performance.now() >= auditAt) {
-        auditor.audit(false);
-        auditAt = performance.now() + AUDIT_MS;
+        audit();
+        auditAt = performance.now() + pause;
       }
     }
   });

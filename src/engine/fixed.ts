@@ -30,6 +30,7 @@ export const enum Fixed {
 /** The record of an operation that runs at once, without queueing. */
 export const enum Direct {
   Record = 8192,
+  Cells = (1 << 17) - Record,
 }
 
 /** The executor's working space. */

@@ -23,7 +23,6 @@ function sweepUnlessWanted(): Outcome {
 
 /** One report stands for everything that finishes until the caller has read it. */
 function report(): void {
-  if (Atomics.load(i32, Fixed.Completed) === 0) return;
   if (Atomics.exchange(i32, Fixed.Reported, 1) === 0) toCaller.postMessage(null);
 }
 
@@ -45,7 +44,7 @@ function drive(firstPatience: number): boolean {
     const released = idle ? swapOwner(Owner.Thread, Owner.Caller) : !busy && swapOwner(Owner.Thread, Owner.Offered);
     const wanted = !released && swapOwner(Owner.Wanted, Owner.Caller);
     if (wanted) Atomics.notify(i32, Fixed.Owner);
-    report();
+    if (Atomics.load(i32, Fixed.Completed) !== 0) report();
     if (released || wanted) return released && !idle;
   }
 }
@@ -70,5 +69,7 @@ export function run(): never {
     rang = false;
     if (!waiting) Atomics.wait(i32, Fixed.Offers, seen, ticks > 0 ? TICK_MS : Infinity);
     else if (Atomics.load(i32, Fixed.Offers) === seen) rang = sleep(ticks > 0 ? TICK_MS : SLEEP_MS);
+    // After a long wait the caller seldom looks, and the ring may be for a failure.
+    if (rang && ticks === 0) report();
   }
 }

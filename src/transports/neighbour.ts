@@ -32,8 +32,8 @@ export const enum Status {
   Bytes = 65536,
 }
 
-/** A waiting thread wakes at least every 100 ms. */
-const LOST_PULSE_MS = 400;
+/** A waiting thread wakes at least every 200 ms. */
+const LOST_PULSE_MS = 500;
 const MAX_NEAR_BYTES = 2 ** 30;
 
 /** The address of part of a neighbour's heap that lies beyond what is in the window. */

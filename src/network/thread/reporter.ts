@@ -7,10 +7,12 @@ import type { Relay } from './relay.js';
 
 const { i32 } = views;
 
-/** How often a rank tells those who ask of its progress. Everybody gets each report, so it is less often in a large job. */
+/** How soon a rank first tells those who ask of its progress. Everybody gets each report, so it is later in a large job. */
 function intervalOf(size: number): number {
   return 25 + size / 4;
 }
+
+const MAX_PAUSE_MS = 300;
 
 export class Reporter {
   readonly #enrolment: Enrolment;
@@ -32,8 +34,11 @@ export class Reporter {
 
   hear(from: number, { asks }: Report): void {
     if (asks === undefined) return void this.#asks.delete(from);
+    const isNew = ![...this.#asks.values()].includes(asks);
     this.#asks.set(from, asks);
-    this.#timer ??= setTimeout(() => this.#tick(), 0);
+    if (!isNew) return;
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#tick(0), 0);
   }
 
   ask(turn: number): void {
@@ -58,14 +63,12 @@ export class Reporter {
     this.#post();
   }
 
-  #tick(): void {
+  #tick(pause: number): void {
     for (const rank of this.#asks.keys()) if (this.#relay.board.isGone(rank)) this.#asks.delete(rank);
-    if (this.#final || this.#verdict || this.#asks.size === 0) {
-      this.#timer = undefined;
-      return;
-    }
+    if (this.#final || this.#verdict || this.#asks.size === 0) return;
     this.#post();
-    this.#timer = setTimeout(() => this.#tick(), intervalOf(this.#enrolment.members.length));
+    const next = Math.max(Math.min(2 * pause, MAX_PAUSE_MS), intervalOf(this.#enrolment.members.length));
+    this.#timer = setTimeout(() => this.#tick(next), next);
   }
 
   #post(given = this.#final): void {

@@ -124,6 +124,8 @@ export class Station {
     const communicator = report && this.#communicators.get(report.comm);
     communicator?.reporter.hear(from, report as NonNullable<typeof report>);
     if (notice.fate || ((communicator || notice.waits) && from !== this.#options.rank)) this.#tell({ notice });
+    // A thread in a Sync call reads its messages only when it wakes.
+    if (notice.fate || (communicator && report?.verdict)) ring(this.#options.bell);
   }
 
   async #serve(wire: Wire<Talk>): Promise<void> {
