@@ -147,6 +147,8 @@ describe('a deadline', () => {
       const [[comm], [patient]] = [await initAll(3), await initAll(2, { timeout: Infinity })];
       const waits = [comm.barrier(), comm.barrier()];
       const endless = patient.barrier();
+      // With nothing else to wait for, these would be a deadlock.
+      setInterval(() => {}, 1000);
       for (const ms of [20_000, 30_000, 590_000]) {
         console.error(`at ${ms}`);
         skipTo(ms);
