@@ -12,6 +12,17 @@ const { i32, f64 } = views;
 /** How long to go on polling without progress before sleeping, in ms. */
 export const PATIENCE = 1;
 const SPIN_MS = 0.03;
+/**
+ * Yielding does nothing for a rank in another control group or session, so with too few cores a thread also sleeps once
+ * it has used this much time of its own. A look that took longer than `LOOK_MS` has let another thread run.
+ */
+const MAX_WASTED_MS = 0.06;
+const LOOK_MS = 0.005;
+
+function letOthersRun(): void {
+  yieldCore();
+  noteCore();
+}
 
 /**
  * Polls until something finishes, which returns true, or nothing has moved for `patience` ms, or `limit` ms have passed.
@@ -21,14 +32,18 @@ export function spin(poll: (polls: number) => Outcome, polls: number, patience: 
   let outcome = poll(polls);
   if (outcome === Outcome.Finished) return true;
   const start = performance.now();
-  for (let now = start, idleSince = start; now - start < limit; now = performance.now()) {
-    if (outcome === Outcome.Moved) idleSince = now;
-    else if (now - idleSince >= (i32[Fixed.Rationed] === 0 ? patience : Math.min(patience, SPIN_MS))) return false;
-    // With more ranks than cores, the rank that we wait for may need this core.
-    else if (i32[Fixed.Crowded] !== 0 || now - idleSince > SPIN_MS) {
-      yieldCore();
-      noteCore();
-    }
+  let wasted = 0;
+  for (let now = start, before = start, idleSince = start; now - start < limit; before = now, now = performance.now()) {
+    if (outcome === Outcome.Moved) {
+      idleSince = now;
+      wasted = 0;
+    } else if (now - idleSince >= patience) return false;
+    else if (i32[Fixed.Crowded] !== 0 || i32[Fixed.Rationed] !== 0) {
+      // The rank that we wait for may need this core, or this quota.
+      wasted += Math.min(now - before, LOOK_MS);
+      if (wasted >= MAX_WASTED_MS) return false;
+      letOthersRun();
+    } else if (now - idleSince > SPIN_MS) letOthersRun();
     outcome = poll(polls);
     if (outcome === Outcome.Finished) return true;
   }
