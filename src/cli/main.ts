@@ -4,6 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { CollectiveError } from '../errors/collective-error.js';
 import { addPerfCommand } from './perf/command.js';
 import { addRunCommand } from './run.js';
+import { addStatusCommand } from './status/command.js';
 
 const USAGE_ERROR = 2;
 
@@ -17,6 +18,7 @@ const program = new Command('tsccl')
   .exitOverride();
 addRunCommand(program);
 addPerfCommand(program);
+addStatusCommand(program);
 
 try {
   await program.parseAsync();

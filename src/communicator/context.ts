@@ -1,6 +1,7 @@
 import type { Endpoint } from '../bootstrap/endpoint.js';
 import type { Settings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
+import { putUpNameplate } from '../health/nameplate.js';
 import { announceLeaving, killedHere } from '../health/presence.js';
 import { Profiler } from '../health/profiler.js';
 import { Survey } from '../health/survey.js';
@@ -82,6 +83,7 @@ export class Context {
       endpoint.release();
       throw error;
     }
+    putUpNameplate(this);
     this.survey = new Survey(this.fabric);
     const threads = new Set(members.map((member) => endpoint.places[member].thread));
     this.allInThread = threads.size === 1 && threads.has(Neighbour.self.id);

@@ -1,4 +1,5 @@
 // What a communicator logs, in NCCL's words.
+import { commIdOf } from '../health/nameplate.js';
 import { type DType, OPERATORS, type ReduceOp } from '../kernels/table.js';
 import { Subsystem } from '../log/logger.js';
 import { base } from '../memory/window.js';
@@ -73,7 +74,7 @@ export function logInit(
   const { log, config } = settings;
   if (rank === 0 && stage === 'START') log.version();
   const name = config.name === undefined ? '' : ` commName ${config.name}`;
-  const comm = `comm ${handle} rank ${rank} nranks ${size} cudaDev 0 busId 0 commId 0x${BigInt(hash).toString(16)}`;
+  const comm = `comm ${handle} rank ${rank} nranks ${size} cudaDev 0 busId 0 commId ${commIdOf(hash)}`;
   log.info(Subsystem.INIT, `${origin} ${comm}${name} - Init ${stage}`);
 }
 

@@ -1,6 +1,6 @@
 // Publishes what this thread is waiting for, once its operations have been still for a while.
 import { isActive } from '../engine/scheduler.js';
-import { formatRanks } from '../errors/ranks.js';
+import { formatRanks, runsOf } from '../errors/ranks.js';
 import { isGone, notEntered, ranksOf } from '../health/presence.js';
 import { views } from '../memory/window.js';
 import { Op } from '../plan/layout.js';
@@ -35,16 +35,6 @@ export function progressOf(operations: readonly Operation[]): string {
   return operations.map(({ record }) => [Op.Serial, Op.Round, Op.Cursor].map((cell) => f64[record + cell])).join();
 }
 
-function runsOf(ranks: readonly number[]): [number, number][] {
-  const runs: [number, number][] = [];
-  for (const rank of ranks.toSorted((a, b) => a - b)) {
-    const last = runs.at(-1);
-    if (last?.[1] === rank - 1) last[1] = rank;
-    else runs.push([rank, rank]);
-  }
-  return runs;
-}
-
 export function waitOf(operation: Operation): Wait {
   const { context, turn, description, call, peer } = operation;
   const { fabric, rank, members, endpoint, hash, settings } = context;
@@ -59,6 +49,7 @@ export function waitOf(operation: Operation): Wait {
     rank,
     call: `${turn > 0 ? 'operation ' : ''}${description}${named}`,
     on: formatRanks(late).slice(0, 100),
+    lacks: runsOf(late),
     helpers: runsOf(helpers.map((other) => members[other])),
     message: turn > 0 ? undefined : { sends: call.plan.role === Role.Send, from, to },
     since: Math.round(performance.timeOrigin + operation.startedAt),

@@ -1,15 +1,22 @@
-/** Names ranks for a message: "rank 2", "ranks 0-3, 7". The list may be unsorted and hold repeats. */
-export function formatRanks(ranks: readonly number[]): string {
-  const sorted = [...new Set(ranks)].sort((a, b) => a - b);
-  if (sorted.length === 0) return 'no ranks';
-  const runs: { first: number; last: number }[] = [];
-  for (const rank of sorted) {
-    const run = runs.at(-1);
-    if (run?.last === rank - 1) run.last = rank;
-    else runs.push({ first: rank, last: rank });
+/** The first and last of each stretch of consecutive ranks. The list may be unsorted and hold repeats. */
+export function runsOf(ranks: readonly number[]): [number, number][] {
+  const runs: [number, number][] = [];
+  for (const rank of [...new Set(ranks)].sort((a, b) => a - b)) {
+    const last = runs.at(-1);
+    if (last?.[1] === rank - 1) last[1] = rank;
+    else runs.push([rank, rank]);
   }
-  const list = runs.map(({ first, last }) => (first === last ? first : `${first}-${last}`)).join(', ');
-  return `${sorted.length === 1 ? 'rank' : 'ranks'} ${list}`;
+  return runs;
+}
+
+export function ranksIn(runs: readonly (readonly [number, number])[]): number[] {
+  return runs.flatMap(([first, last]) => Array.from({ length: last - first + 1 }, (_, index) => first + index));
+}
+
+/** Names ranks for a message: "rank 2", "ranks 0-3, 7". */
+export function formatRanks(ranks: readonly number[]): string {
+  const list = runsOf(ranks).map(([first, last]) => (first === last ? first : `${first}-${last}`));
+  return list.length === 0 ? 'no ranks' : `${new Set(ranks).size === 1 ? 'rank' : 'ranks'} ${list.join(', ')}`;
 }
 
 /**

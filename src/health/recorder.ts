@@ -8,9 +8,14 @@ import { isGone, leftOf, ranksOf } from './presence.js';
 
 const MAX_LINES = 8;
 
-function callAt(member: number, turn: number): string | undefined {
+function describedAt(member: number, turn: number): string | undefined {
   const call = loggedCall(member, turn);
-  return call && `number ${turn}, ${describeCall(call.signature, call.shape, call.count)}`;
+  return call && describeCall(call.signature, call.shape, call.count);
+}
+
+function callAt(member: number, turn: number): string | undefined {
+  const call = describedAt(member, turn);
+  return call && `number ${turn}, ${call}`;
 }
 
 /** "in number 12, barrier()", from a member's block. */
@@ -19,6 +24,17 @@ export function positionOf(member: number): string {
   const current = callAt(member, finished + 1);
   if (current) return `in ${current}`;
   return finished === 0 ? 'before its first collective' : `after ${callAt(member, finished) ?? `number ${finished}`}`;
+}
+
+/** The last collectives that a member has entered, oldest first. */
+export function recentCalls(member: number, most: number): { number: number; call: string; finished: boolean }[] {
+  const finished = lastFinished(member);
+  const turns = Array.from({ length: most + 1 }, (_, index) => finished + 1 - most + index).filter((turn) => turn > 0);
+  const calls = turns.flatMap((number) => {
+    const call = describedAt(member, number);
+    return call ? { number, call, finished: number <= finished } : [];
+  });
+  return calls.slice(-most);
 }
 
 /** "sent 8 × float32 to rank 1", or nothing if it has finished no send or receive. */

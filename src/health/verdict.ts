@@ -24,8 +24,8 @@ const SHARED_CODES: readonly ErrorCode[] = ['Mismatch', 'Timeout', 'RemoteError'
 const MAX_MESSAGE_BYTES = (MEMBER_BYTES - Member.Verdict) / 2;
 const MAX_NAMED_RANKS = 320;
 
-function spaceOf(fabric: Fabric, rank: number): Buffer {
-  return Buffer.from(memory.buffer, fabric.member(rank) + Member.Verdict, MEMBER_BYTES - Member.Verdict);
+function spaceOf(member: number): Buffer {
+  return Buffer.from(memory.buffer, member + Member.Verdict, MEMBER_BYTES - Member.Verdict);
 }
 
 function failureWord({ region }: Fabric): number {
@@ -36,7 +36,7 @@ function failureWord({ region }: Fabric): number {
 export function publishHere(fabric: Fabric, { code, message, ranks }: SharedVerdict): boolean {
   if (Atomics.load(i32, failureWord(fabric)) !== 0) return false;
   const head = JSON.stringify({ code, ranks: ranks.slice(0, MAX_NAMED_RANKS) });
-  spaceOf(fabric, fabric.rank).write(`${head}\n${Buffer.from(message).subarray(0, MAX_MESSAGE_BYTES)}`);
+  spaceOf(fabric.member(fabric.rank)).write(`${head}\n${Buffer.from(message).subarray(0, MAX_MESSAGE_BYTES)}`);
   const first = Atomics.compareExchange(i32, failureWord(fabric), 0, fabric.rank + 1) === 0;
   for (const neighbour of fabric.neighbours) neighbour?.wake();
   return first;
@@ -53,8 +53,12 @@ export function publish(fabric: Fabric, { code, message, ranks }: Verdict): void
 export function published(fabric: Fabric): Verdict | undefined {
   fabric.remote?.catchUp();
   const author = Atomics.load(i32, failureWord(fabric)) - 1;
-  if (author < 0) return undefined;
-  const space = spaceOf(fabric, author);
+  return author < 0 ? undefined : verdictIn(fabric.member(author));
+}
+
+/** Reads the block of the member that the failure word names. */
+export function verdictIn(member: number): Verdict {
+  const space = spaceOf(member);
   const headEnd = space.indexOf('\n');
   return {
     ...JSON.parse(space.toString('utf8', 0, headEnd)),

@@ -144,6 +144,8 @@ export const enum Header {
   /** 0, or one more than the rank whose verdict ended the communicator. */
   Failure = 0,
   Departures = 128,
+  /** Three words for readers outside the job: the version of this layout, the number of blocks, and their spacing. */
+  Legend = 192,
 }
 
 /** Byte offsets in a member's block, which only that member writes. */
@@ -156,6 +158,7 @@ export const enum Member {
   /** Its last send or receive, as float64s: the signature, the count, the source and the target. */
   Message = 16,
   Calls = 128,
+  Nameplate = 2816,
   Verdict = 4096,
 }
 

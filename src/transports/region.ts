@@ -5,7 +5,7 @@ import { Header } from './layout.js';
 
 const { i32 } = views;
 
-const REGION_SPACING = 2n ** 32n;
+export const REGION_SPACING = 2n ** 32n;
 
 /** The number of regions in a job's file. Each is used once, so a new communicator always finds zeros. */
 export const MAX_REGIONS = 2 ** 30;

@@ -7,6 +7,8 @@ export interface Wait {
   /** In words: the call, and whom it lacks. */
   readonly call: string;
   readonly on: string;
+  /** The ranks that `on` names, as runs. */
+  readonly lacks: readonly (readonly [number, number])[];
   /** Every rank whose doing could let it go on, as runs of their numbers in the endpoint. */
   readonly helpers: readonly (readonly [number, number])[];
   readonly message?: { readonly sends: boolean; readonly from: number | string; readonly to: number };
