@@ -207,3 +207,17 @@ describe('grow', () => {
     }
   });
 });
+
+test('grow rejects when a member goes while it waits for newcomers', async (t) => {
+  const [comm, peer] = await localRanks(t, 2);
+  const id = createUniqueId();
+  const growing = comm.grow({ size: 3, id });
+  // This member never reaches the place where the new ranks meet, so nobody there misses it.
+  const controller = new AbortController();
+  const giving = peer.grow({ size: 3, signal: controller.signal });
+  controller.abort();
+  await failure(giving, 'Aborted');
+  await peer.destroy();
+  await failure(growing, 'RemoteError', /Rank 1 closed .* you are in grow\(\)/, [1]);
+  assert.deepEqual(await formerRanks(t, [await comm.shrink()]), [0]);
+});

@@ -45,7 +45,14 @@ export function joinInThread(size: number, settings: Settings): Joined[] {
   return each((rank) => ({ endpoint: new Endpoint({ ...job, rank, neighbours: neighbours(), commons }), terms }));
 }
 
-export async function join(job: Job, settings: Settings, limits: Limits, ready?: Promise<unknown>): Promise<Joined> {
+/** @param backOut Called if the last exchange fails, which it may not have done on every rank. */
+export async function join(
+  job: Job,
+  settings: Settings,
+  limits: Limits,
+  ready?: Promise<unknown>,
+  backOut?: (joined: Joined) => void,
+): Promise<Joined> {
   const { rank } = job;
   const card = { place: placeOf(settings), terms: { ...termsOf(settings), grows: job.grows }, token: newToken() };
   const rendezvous = await Rendezvous.join(job, limits, ready, settings);
@@ -78,8 +85,14 @@ export async function join(job: Job, settings: Settings, limits: Limits, ready?:
     });
 
     if (spanning) await rendezvous.within(limits, spanning.connect(listings as Listing[]));
-    await allGather(null);
-    return { endpoint, terms };
+    const joined = { endpoint, terms };
+    await allGather(null).catch((error) => {
+      // This hold leaves the closing to the code below.
+      joined.endpoint.retain();
+      backOut?.(joined);
+      throw error;
+    });
+    return joined;
   } catch (error) {
     rendezvous.close(error as CollectiveError);
     if (endpoint) endpoint.close();

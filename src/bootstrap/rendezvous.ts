@@ -22,7 +22,7 @@ export interface Limits {
 }
 
 export const WARN_AFTER_MS = 30_000;
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const ranksOf = ([first, last]: number[]) => Array.from({ length: last - first + 1 }, (_, index) => first + index);
 
@@ -78,7 +78,7 @@ export class Rendezvous {
     return this.#addresses;
   }
 
-  /** On rank 0: an id for a new job of these same ranks, which opens no more to the network than this one. */
+  /** An id for a new job of these same ranks, which opens no more to the network than this one. */
   newId(): string {
     return formatId({ ...(this.#id as JobId), place: newPlace() });
   }

@@ -6,6 +6,7 @@ import { published } from '../health/verdict.js';
 import type { DType } from '../kernels/table.js';
 import { Subsystem } from '../log/logger.js';
 import { allocate } from '../memory/heap.js';
+import { confirmGrowth } from './admission.js';
 import { namedType } from './arguments.js';
 import { startAuditing } from './audit.js';
 import { abort, destroy, leaveOnExit } from './closing.js';
@@ -68,9 +69,10 @@ export class Communicator extends Operations implements AsyncDisposable {
   }
 
   /** @internal Every rank calls it before using a new communicator. */
-  async withDevice(): Promise<this> {
-    if (this.config.device === undefined) return this;
+  async withDevice(grown = false): Promise<this> {
     try {
+      if (grown) await confirmGrowth(this.#context);
+      if (this.config.device === undefined) return this;
       await attachDevice(this.#context, this.localRank);
     } catch (error) {
       this.abort(error);
@@ -173,7 +175,7 @@ export class Communicator extends Operations implements AsyncDisposable {
     if (held) endpoint.retain();
     try {
       const child = await finding;
-      return child && new Communicator(origin, child).withDevice();
+      return child && new Communicator(origin, child).withDevice(origin === 'ncclCommGrow');
     } finally {
       if (held) endpoint.release();
     }

@@ -1,14 +1,17 @@
 import { checkJob } from '../bootstrap/job.js';
-import { join } from '../bootstrap/join.js';
 import { openLobby, replacingJob } from '../bootstrap/lobby.js';
 import { formatId, localId, MAX_RANKS, parseUniqueId } from '../bootstrap/unique-id.js';
 import { onDevice, resolveSettings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { formatRanks, groupRanks } from '../errors/ranks.js';
+import { departure, isGone, ranksOf } from '../health/presence.js';
+import { published } from '../health/verdict.js';
+import { enter } from './admission.js';
 import { checkOptions } from './arguments.js';
-import type { Context } from './context.js';
+import { type Context, errorOf, openContexts } from './context.js';
 import { callAsync } from './dispatch.js';
+import { fail } from './failure.js';
 import { allGatherValue } from './messages.js';
 import { Role } from './planner.js';
 import { type Child, childOf } from './split.js';
@@ -39,7 +42,20 @@ function settle(cards: readonly Card[]): { size: number; id: string | undefined 
   throw new CollectiveError('Mismatch', message, { ranks: sides.slice(1).flatMap(({ ranks }) => ranks) });
 }
 
-/** The members tell each other the id, and then join a new job with the newcomers. Only the first step uses `parent`. */
+const WATCH_MS = 20;
+
+/** A member that has gone will never join, and one whose communicator has failed may not try to. */
+function hasFailed(parent: Context): boolean {
+  if (parent.failure || !openContexts.has(parent)) return parent.failure !== undefined;
+  const { fabric } = parent;
+  fabric.remote?.catchUp();
+  const gone = ranksOf(fabric).filter((rank) => isGone(fabric, rank));
+  const verdict = published(fabric) ?? (gone.length > 0 && departure(fabric, gone, 'grow()'));
+  if (verdict) fail(parent, verdict);
+  return Boolean(verdict);
+}
+
+/** The members tell each other the id, and then join a new job with the newcomers. */
 export async function findNewcomers(parent: Context, options: GrowOptions): Promise<Child> {
   const since = performance.now();
   const prepare = () => {
@@ -68,14 +84,27 @@ export async function findNewcomers(parent: Context, options: GrowOptions): Prom
   const { device } = parent.settings.config;
   const settings = device === undefined ? fresh : onDevice(fresh, device);
   const { timeout = settings.initTimeout, signal } = options;
-  const limits = { timeout, since, signal, warn: (message: string) => settings.log.alert(message) };
-  const hosts = !id && launcher && parent.rank === 0;
-  const closeLobby = hosts ? await openLobby(launcher, cards[0].spare, parent.size, size) : undefined;
+  const over = new AbortController();
+  const stop = () => over.abort(signal?.reason);
+  if (signal?.aborted) stop();
+  signal?.addEventListener('abort', stop);
+  const watch = setInterval(() => hasFailed(parent) && stop(), WATCH_MS);
+  const limits = { timeout, since, signal: over.signal, warn: (message: string) => settings.log.alert(message) };
   try {
-    const joined = await join({ ...checkJob(id ?? cards[0].spare, parent.rank, size), grows: true }, settings, limits);
+    const joining = enter({ ...checkJob(id ?? cards[0].spare, parent.rank, size), grows: true }, settings, limits);
+    if (!id && launcher && parent.rank === 0) {
+      openLobby(launcher, { id: cards[0].spare, rank: parent.size, size }, over.signal).catch((error) =>
+        over.abort(error),
+      );
+    }
+    const joined = await joining;
     joined.endpoint.lineage = parent.endpoint.lineage;
     return childOf(joined, settings);
+  } catch (error) {
+    throw parent.failure ? errorOf(parent.failure) : error;
   } finally {
-    closeLobby?.();
+    clearInterval(watch);
+    signal?.removeEventListener('abort', stop);
+    over.abort();
   }
 }

@@ -8,6 +8,7 @@ import { loadAheadInWorker, startProgressThread } from '../engine/driver.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { mayShareMemory } from '../transports/transport.js';
+import { enter } from './admission.js';
 import { checkSignal } from './arguments.js';
 import { Communicator } from './communicator.js';
 import { childOf } from './split.js';
@@ -40,9 +41,9 @@ async function joinJob(
   const warn = (message: string) => settings.log.alert(message);
   const limits = { timeout: settings.initTimeout, since: performance.now(), signal, warn };
   const ready = Promise.all([vacated, loadAheadInWorker()]);
-  const communicator = first('ncclCommInitRank', await join(job, settings, limits, ready), settings);
+  const communicator = first('ncclCommInitRank', await enter(job, settings, limits, ready), settings);
   startProgressThread();
-  return communicator.withDevice();
+  return communicator.withDevice(communicator.parentRanks.some((former) => former !== null));
 }
 
 /**
@@ -62,8 +63,11 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
   checkSignal(signal);
   const settings = resolveSettings(config);
   if (!explicit && isReplacement()) {
-    return awaitInvitation(replacingJob() as JobId, { timeout: settings.initTimeout, signal }, (seat, withdrawn) =>
-      joinJob(checkJob(seat.id, seat.rank, seat.size), settings, withdrawn),
+    // The survivors may be in no hurry, and the launcher ends a replacement that they never ask for.
+    return awaitInvitation(
+      replacingJob() as JobId,
+      { timeout: config.timeout ?? Infinity, signal },
+      (seat, withdrawn) => joinJob(checkJob(seat.id, seat.rank, seat.size), settings, withdrawn),
     );
   }
   if (!job || job.size === 1) {
