@@ -116,16 +116,21 @@ describe('the first failure', SIDE_BY_SIDE, () => {
 
 describe('signals', SIDE_BY_SIDE, () => {
   /** Rank 0 handles signals, rank 1 is blocked and cannot, and each has a child that ignores them. */
-  async function startFamily(t) {
-    const job = start(t, '-n', '2', '--grace-period', '1000', SCRIPT, 'family');
+  async function startFamily(t, policy = 'stop') {
+    const job = start(t, '-n', '2', '--on-failure', policy, '--grace-period', '1000', SCRIPT, 'family');
     await until(() => count(job.output.stdout, 'pids') === 2);
     const pids = Array.from(job.output.stdout.matchAll(/pids (\d+) (\d+)/g));
     return { ...job, ranks: pids.map((match) => Number(match[1])), children: pids.map((match) => Number(match[2])) };
   }
 
-  for (const [signal, expected] of Object.entries({ SIGINT: 130, SIGTERM: 143 })) {
-    test(`${signal} is passed on, and then ranks and their children are killed`, async (t) => {
-      const { child, ended, ranks, children } = await startFamily(t);
+  for (const [signal, expected, policy] of [
+    ['SIGINT', 130, 'stop'],
+    ['SIGTERM', 143, 'stop'],
+    ['SIGINT', 130, 'continue'],
+    ['SIGTERM', 143, 'replace'],
+  ]) {
+    test(`${signal} is passed on, and then ranks and their children are killed, under ${policy}`, async (t) => {
+      const { child, ended, ranks, children } = await startFamily(t, policy);
       child.kill(signal);
       const { status, stdout, stderr } = await ended;
       assert.equal(linesOf(stdout, 0).at(-1), `got ${signal}`);
@@ -163,7 +168,8 @@ describe('the command line', SIDE_BY_SIDE, () => {
     [[SCRIPT], /required option '-n, --ranks/],
     [['-n', '2x', SCRIPT], /`--ranks` must be a whole number of ranks from 1 to 256; got '2x'/],
     [['-n', '2', 'missing.js'], /`script` must name a file, but there is none at .*missing\.js/],
-    [['-n', '2', '--on-failure', 'continue', SCRIPT], /`--on-failure` must be 'stop'/],
+    [['-n', '2', '--on-failure', 'retry', SCRIPT], /`--on-failure` must be 'stop', 'continue' or 'replace'/],
+    [['-n', '2', '--max-restarts', '1', SCRIPT], /`--max-restarts` must be left out, unless/],
   ]) {
     test(`exits with 2 for ${message}`, async (t) => {
       const { status, stderr } = await run(t, ...args);

@@ -1,13 +1,21 @@
 import type { Command } from 'commander';
 import { checkSize } from '../bootstrap/job.js';
-import { checkDelay, checkFile, checkOnFailure, DEFAULT_GRACE_PERIOD } from '../launch/checks.js';
-import { statusOfSignal } from '../launch/failure.js';
+import {
+  checkDelay,
+  checkFile,
+  checkOnFailure,
+  checkRestarts,
+  DEFAULT_GRACE_PERIOD,
+  DEFAULT_RESTARTS,
+} from '../launch/checks.js';
+import { accountOfFailure, statusOfSignal } from '../launch/failure.js';
 import { Job } from '../launch/job.js';
 
 interface RunOptions {
   ranks: unknown;
   threads?: boolean;
   onFailure: string;
+  maxRestarts?: unknown;
   gracePeriod: unknown;
   prefix: boolean;
 }
@@ -17,7 +25,8 @@ Options go before the script; everything after it is the script's own.
 Each line of output starts with its rank, and rank 0 reads standard input.
 
 Exit status: 0 if every rank exits with 0; otherwise that of the first rank to
-fail, 128 + N after signal N, or 2 for a mistake in the command line.
+fail, 128 + N after signal N, or 2 for a mistake in the command line. With
+--on-failure continue or replace, it is 0 if the survivors finish well.
 
 Examples:
   tsccl run -n 4 train.ts --epochs 10
@@ -35,7 +44,12 @@ export function addRunCommand(program: Command): void {
     .argument('[args...]', 'arguments for the script')
     .requiredOption('-n, --ranks <count>', 'how many ranks to start', wholeNumber)
     .option('--threads', 'make the ranks threads of one process')
-    .option('--on-failure <policy>', 'what happens to the other ranks when one fails', 'stop')
+    .option('--on-failure <policy>', 'when a rank fails: stop the others, continue, or replace it', 'stop')
+    .option(
+      '--max-restarts <count>',
+      `how many replacements the job may have (default: ${DEFAULT_RESTARTS})`,
+      wholeNumber,
+    )
     .option(
       '--grace-period <ms>',
       'how long stopped ranks have before they are killed',
@@ -51,7 +65,8 @@ export function addRunCommand(program: Command): void {
 async function run(script: string, args: string[], options: RunOptions): Promise<void> {
   const ranks = checkSize(options.ranks, '--ranks');
   const gracePeriod = checkDelay('--grace-period', options.gracePeriod);
-  checkOnFailure('--on-failure', options.onFailure);
+  const onFailure = checkOnFailure('--on-failure', options.onFailure);
+  const maxRestarts = checkRestarts('--max-restarts', options.maxRestarts, onFailure);
   const task = { kind: 'script', file: checkFile('script', script), args } as const;
 
   let stoppedBy: NodeJS.Signals | undefined;
@@ -91,12 +106,12 @@ async function run(script: string, args: string[], options: RunOptions): Promise
   });
 
   const mode = options.threads ? 'thread' : 'process';
-  const job = new Job({ task, ranks, mode, gracePeriod, prefix: options.prefix, stdin: true });
+  const job = new Job({ task, ranks, mode, gracePeriod, onFailure, maxRestarts, prefix: options.prefix, stdin: true });
   const { failure } = await job.done;
   for (const [signal, handler] of handlers) process.off(signal, handler);
 
   if (failure) {
-    console.error(`tsccl: rank ${failure.rank} ${failure.what}${failure.thrown ? `:\n${failure.thrown.text}` : ''}`);
+    if (onFailure === 'stop') console.error(accountOfFailure(failure));
     process.exitCode = failure.status;
   } else if (stoppedBy) {
     process.exitCode = statusOfSignal(stoppedBy);

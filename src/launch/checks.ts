@@ -5,6 +5,7 @@ import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 
 export const DEFAULT_GRACE_PERIOD = 3000;
+export const DEFAULT_RESTARTS = 10;
 /** The longest delay that a timer can hold. */
 const MAX_DELAY = 2 ** 31 - 1;
 
@@ -13,8 +14,19 @@ export function checkDelay(name: string, value: unknown): number {
   throw invalid(name, `a number of milliseconds from 0 to ${MAX_DELAY}`, value);
 }
 
-export function checkOnFailure(name: string, value: unknown): void {
-  if (value !== 'stop') throw invalid(name, "'stop' ('continue' and 'replace' are not supported yet)", value);
+/** What happens to the other ranks when one fails. */
+export type FailurePolicy = 'stop' | 'continue' | 'replace';
+
+export function checkOnFailure(name: string, value: unknown): FailurePolicy {
+  if (value === 'stop' || value === 'continue' || value === 'replace') return value;
+  throw invalid(name, "'stop', 'continue' or 'replace'", value);
+}
+
+export function checkRestarts(name: string, value: unknown, policy: FailurePolicy): number {
+  if (value === undefined) return DEFAULT_RESTARTS;
+  if (!Number.isSafeInteger(value) || (value as number) < 0) throw invalid(name, 'a whole number', value);
+  if (policy !== 'replace') throw invalid(name, "left out, unless failed ranks are handled by 'replace'", value);
+  return value as number;
 }
 
 /** The absolute path of a file that is given as a path or a `file:` URL. */

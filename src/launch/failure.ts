@@ -32,6 +32,11 @@ export function failureOfExit(rank: number, exit: Exit): Failure {
   return { rank, what: `exited with code ${exit}${hint}`, status: exit };
 }
 
+/** What the launcher prints for a failed rank. */
+export function accountOfFailure({ rank, what, thrown }: Failure): string {
+  return `tsccl: rank ${rank} ${what}${thrown ? `:\n${thrown.text}` : ''}`;
+}
+
 /** The error that a caller gets for a failed rank. Its `cause` is what the rank threw. */
 export function errorOfFailure({ rank, what, thrown }: Failure): CollectiveError {
   if (!thrown) return new CollectiveError('RemoteError', `rank ${rank} ${what}`, { ranks: [rank] });

@@ -1,5 +1,7 @@
 import { formatId, localId } from '../bootstrap/unique-id.js';
-import { type Failure, failureOfExit, failureOfThrown } from './failure.js';
+import type { FailurePolicy } from './checks.js';
+import { accountOfFailure, type Failure, failureOfExit, failureOfThrown } from './failure.js';
+import { Losses } from './losses.js';
 import { MergedOutput } from './output.js';
 import { startProcessRank } from './process-rank.js';
 import type { Exit, Rank, Report, Task } from './protocol.js';
@@ -18,6 +20,10 @@ export interface JobSpec {
   readonly mode: 'process' | 'thread';
   /** Milliseconds between asking the ranks to end and killing them. */
   readonly gracePeriod: number;
+  /** Unless it is 'stop', the default, the job prints each failure as it happens. */
+  readonly onFailure?: FailurePolicy;
+  /** How many replacements the whole job may have. */
+  readonly maxRestarts?: number;
   /** Whether lines of output start with their rank. */
   readonly prefix: boolean;
   /** Whether rank 0 reads this process's standard input. */
@@ -34,8 +40,10 @@ export interface JobSpec {
 export interface JobResult {
   /** What the ranks returned, by rank. */
   readonly results: ReadonlyMap<number, unknown>;
-  /** The first failure, unless the job was stopped before any. */
+  /** The first failure, unless the job was stopped before any or has survived them all. */
   readonly failure?: Failure;
+  /** The ranks that the job went on without. */
+  readonly lost: ReadonlyMap<number, Failure>;
 }
 
 /** The ranks of one job on this machine, from their start until the last has ended. */
@@ -44,14 +52,20 @@ export class Job {
   readonly done: Promise<JobResult>;
   /** The ranks that have not yet ended. */
   readonly running = new Map<number, Rank>();
+  readonly id = localId();
 
   readonly #spec: JobSpec;
-  readonly #id = formatId(localId());
   readonly #over = new AbortController();
   readonly #outputs = [new MergedOutput(process.stdout), new MergedOutput(process.stderr)];
   readonly #results = new Map<number, unknown>();
   /** Ranks that have reported an error. They are on their way out, and are left to run their exit handlers. */
   readonly #threw = new Set<number>();
+  /** Ranks whose end is no failure, since it was asked for. */
+  readonly #dismissed = new Set<number>();
+  /** For the ranks that are replacements, how many communicators have let them in. */
+  readonly #seats = new Map<number, number>();
+  readonly #losses = new Losses();
+  #restarts = 0;
   #failure: Failure | undefined;
   #stopping = false;
   #timer: NodeJS.Timeout | undefined;
@@ -63,13 +77,7 @@ export class Job {
     this.done = new Promise((resolve) => {
       this.#resolve = resolve;
     });
-    for (let rank = 0; rank < spec.ranks && !this.#failure; rank++) {
-      try {
-        this.running.set(rank, this.#start(rank));
-      } catch (error) {
-        this.#fail({ ...failureOfThrown(rank, describeThrown(error)), what: 'could not be started' });
-      }
-    }
+    for (let rank = 0; rank < spec.ranks && !this.#failure; rank++) this.#add(rank);
     this.#finishIfOver();
   }
 
@@ -84,8 +92,25 @@ export class Job {
     for (const [index, rank] of this.running) if (!this.#threw.has(index)) rank.stop(signal);
   }
 
+  /** Kills a rank without counting that as a failure. */
+  dismiss(rank: number): void {
+    this.#dismissed.add(rank);
+    this.running.get(rank)?.kill();
+  }
+
+  #add(rank: number): void {
+    try {
+      this.running.set(rank, this.#start(rank));
+    } catch (error) {
+      const failure = { ...failureOfThrown(rank, describeThrown(error)), what: 'could not be started' };
+      this.#fail(failure);
+      this.#giveUp(failure);
+    }
+  }
+
   #start(rank: number): Rank {
-    const { task, ranks, mode, prefix, stdin = false, nodeOptions = [], env } = this.#spec;
+    const { task, ranks, mode, prefix, stdin = false, nodeOptions = [], env, onFailure } = this.#spec;
+    const replacement = this.#seats.has(rank);
     const label = prefix ? `[${String(rank).padStart(String(ranks - 1).length)}] ` : '';
     const [stdout, stderr] = this.#outputs.map((output) => output.add(label));
     const variables = {
@@ -93,14 +118,15 @@ export class Job {
       // It tells node:test that this process's stdout leads to a test runner, which a rank's does not.
       NODE_TEST_CONTEXT: undefined,
       ...env?.(rank),
-      TSCCL_ID: this.#id,
+      TSCCL_ID: formatId(this.id),
       TSCCL_RANK: String(rank),
       TSCCL_SIZE: String(ranks),
+      TSCCL_REPLACE: onFailure === 'replace' ? (replacement ? 'newcomer' : 'member') : undefined,
     };
     return (mode === 'thread' ? startThreadRank : startProcessRank)({
       task,
       env: Object.fromEntries(Object.entries(variables).filter(([, value]) => value !== undefined)),
-      stdin: stdin && rank === 0,
+      stdin: stdin && rank === 0 && !replacement,
       nodeOptions,
       stdout: stdout.write,
       stderr: stderr.write,
@@ -118,6 +144,9 @@ export class Job {
       this.#results.set(rank, report.value);
     } else if (report.kind === 'note') {
       this.#spec.onNote?.(rank, report.value);
+    } else if (report.kind === 'seats') {
+      this.#seats.set(rank, (this.#seats.get(rank) ?? 0) + report.change);
+      this.#dismissUnwanted();
     } else if (!this.#threw.has(rank)) {
       this.#threw.add(rank);
       this.#fail(failureOfThrown(rank, report.thrown));
@@ -128,16 +157,53 @@ export class Job {
     this.running.delete(rank);
     const succeeded = exit === 0 && (!this.#spec.needsResult || this.#results.has(rank));
     if (!succeeded && !this.#threw.has(rank)) this.#fail(failureOfExit(rank, exit));
-    if (succeeded) this.#absence ??= setTimeout(() => this.#announceAbsence(rank), ABSENCE_MS);
+    if (succeeded) this.#losses.finished(rank);
+    else if (this.#spec.onFailure === 'replace') this.#replace(rank);
+    this.#absence ??= setTimeout(() => this.#announceAbsence(rank), ABSENCE_MS);
+    this.#dismissUnwanted();
     this.#finishIfOver();
+  }
+
+  /** Whether any rank is left that could let a replacement in. */
+  get #hasMembers(): boolean {
+    return [...this.running.keys()].some((rank) => this.#seats.get(rank) !== 0);
+  }
+
+  #replace(rank: number): void {
+    if (this.#stopping || this.#dismissed.has(rank) || !this.#hasMembers) return;
+    const { maxRestarts = 0 } = this.#spec;
+    if (this.#restarts++ === maxRestarts) {
+      console.error(`tsccl: stopping the job, which has had all of its ${maxRestarts} restarts`);
+      return this.#giveUp(this.#losses.first);
+    }
+    console.error(`tsccl: replacing rank ${rank} (restart ${this.#restarts} of ${maxRestarts})`);
+    this.#threw.delete(rank);
+    this.#results.delete(rank);
+    this.#seats.set(rank, 0);
+    this.#add(rank);
+  }
+
+  #dismissUnwanted(): void {
+    if (this.#seats.size === 0) return;
+    // A replacement reports its seat before the others can finish, but the two may be read in either order.
+    setImmediate(setImmediate, () => {
+      if (!this.#hasMembers) for (const rank of this.running.keys()) this.dismiss(rank);
+    });
+  }
+
+  #giveUp(failure: Failure | undefined): void {
+    if (!this.#stopping) this.#failure = failure;
+    this.stop();
   }
 
   /** Peers can learn of a failure before the launcher does, so their errors count only if no other follows. */
   #fail(failure: Failure): void {
-    if (this.#stopping) return;
-    if (!isEcho(failure.thrown)) {
-      this.#failure = failure;
-      this.stop();
+    if (this.#stopping || this.#dismissed.has(failure.rank)) return;
+    if ((this.#spec.onFailure ?? 'stop') !== 'stop') {
+      console.error(accountOfFailure(failure));
+      this.#losses.add(failure);
+    } else if (!isEcho(failure.thrown)) {
+      this.#giveUp(failure);
     } else if (!this.#failure) {
       this.#failure = failure;
       this.#timer = setTimeout(() => this.stop(), ECHO_MS);
@@ -146,7 +212,7 @@ export class Job {
 
   async #announceAbsence(rank: number): Promise<void> {
     const { announceAbsence } = await import('./absence.js');
-    announceAbsence(this.#id, rank, this.#spec.ranks, this.#over.signal);
+    announceAbsence(this.id, rank, this.#spec.ranks, this.#over.signal);
   }
 
   #finishIfOver(): void {
@@ -155,6 +221,7 @@ export class Job {
     clearTimeout(this.#absence);
     clearTimeout(this.#timer);
     for (const output of this.#outputs) output.close();
-    this.#resolve({ results: this.#results, failure: this.#failure });
+    const failure = this.#failure ?? (this.#stopping ? undefined : this.#losses.fatal);
+    this.#resolve({ results: this.#results, failure, lost: this.#losses.byRank });
   }
 }

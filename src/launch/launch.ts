@@ -1,5 +1,6 @@
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
+import type { FailurePolicy } from './checks.js';
 
 /** Options of {@link launch}. */
 export interface LaunchOptions {
@@ -11,8 +12,10 @@ export interface LaunchOptions {
   args?: readonly unknown[];
   /** Changes to the environment that the ranks inherit; `undefined` unsets a variable. */
   env?: Readonly<Record<string, string | undefined>>;
-  /** What happens to the other ranks when one fails. */
-  onFailure?: 'stop';
+  /** When a rank fails, the others are stopped (the default), go on, or go on while a replacement is started. */
+  onFailure?: FailurePolicy;
+  /** With `onFailure: 'replace'`, how many replacements the whole job may have. The default is 10. */
+  maxRestarts?: number;
   /** Stops the ranks; `launch` then rejects with the code `Aborted`. */
   signal?: AbortSignal;
   /** Milliseconds between asking the ranks to end and killing them. The default is 3000. */
@@ -21,7 +24,7 @@ export interface LaunchOptions {
   prefix?: boolean;
 }
 
-const OPTIONS = ['ranks', 'mode', 'args', 'env', 'onFailure', 'signal', 'gracePeriod', 'prefix'];
+const OPTIONS = ['ranks', 'mode', 'args', 'env', 'onFailure', 'maxRestarts', 'signal', 'gracePeriod', 'prefix'];
 
 /**
  * Starts ranks on this machine. Each calls the default export of `module` with its communicator and `args`.
@@ -34,7 +37,16 @@ const OPTIONS = ['ranks', 'mode', 'args', 'env', 'onFailure', 'signal', 'gracePe
  * // sum.js: export default (comm, step) => comm.allReduce(comm.rank * step);
  * await launch(new URL('./sum.js', import.meta.url), { ranks: 3, args: [10] }); // [30, 30, 30]
  */
-export async function launch<Result = unknown>(module: string | URL, options: LaunchOptions): Promise<Result[]> {
+export function launch<Result = unknown>(
+  module: string | URL,
+  options: LaunchOptions & { onFailure?: 'stop' },
+): Promise<Result[]>;
+/** A job that goes on after a failure has that rank's error, or its replacement's result, in place of its result. */
+export function launch<Result = unknown>(
+  module: string | URL,
+  options: LaunchOptions,
+): Promise<(Result | CollectiveError)[]>;
+export async function launch(module: string | URL, options: LaunchOptions): Promise<unknown[]> {
   // Every rank imports this file, and few of them launch anything.
   const [{ checkSize }, checks, { Job }, { errorOfFailure }, { encodeFrame }] = await Promise.all([
     import('../bootstrap/job.js'),
@@ -50,6 +62,7 @@ export async function launch<Result = unknown>(module: string | URL, options: La
   const gracePeriod = checks.checkDelay('gracePeriod', options.gracePeriod ?? checks.DEFAULT_GRACE_PERIOD);
   checks.checkEnv('env', env);
   checks.checkOnFailure('onFailure', onFailure);
+  const maxRestarts = checks.checkRestarts('maxRestarts', options.maxRestarts, onFailure);
   if (mode !== 'process' && mode !== 'thread') throw invalid('mode', "'process' or 'thread'", mode);
   if (typeof prefix !== 'boolean') throw invalid('prefix', 'true or false', prefix);
   if (signal !== undefined && !(signal instanceof AbortSignal)) throw invalid('signal', 'an AbortSignal', signal);
@@ -64,13 +77,26 @@ export async function launch<Result = unknown>(module: string | URL, options: La
   const aborted = () => new CollectiveError('Aborted', 'launch was aborted by its signal', { cause: signal?.reason });
   if (signal?.aborted) throw aborted();
   const task = { kind: 'function', file, args } as const;
-  const job = new Job({ task, ranks, mode, gracePeriod, prefix, needsResult: true, env: () => env });
+  const job = new Job({
+    task,
+    ranks,
+    mode,
+    gracePeriod,
+    onFailure,
+    maxRestarts,
+    prefix,
+    needsResult: true,
+    env: () => env,
+  });
   const stop = () => job.stop();
   signal?.addEventListener('abort', stop);
-  const { results, failure } = await job.done;
+  const { results, failure, lost } = await job.done;
   signal?.removeEventListener('abort', stop);
 
   if (failure) throw errorOfFailure(failure);
   if (signal?.aborted) throw aborted();
-  return Array.from({ length: ranks }, (_, rank) => results.get(rank) as Result);
+  return Array.from({ length: ranks }, (_, rank) => {
+    const loss = lost.get(rank);
+    return loss ? errorOfFailure(loss) : results.get(rank);
+  });
 }

@@ -11,6 +11,8 @@ export type Task =
 export type Report =
   | { readonly kind: 'returned'; readonly value: unknown }
   | { readonly kind: 'threw'; readonly thrown: Thrown }
+  /** A replacement has been given a seat in a communicator that is growing, or has lost it again. */
+  | { readonly kind: 'seats'; readonly change: 1 | -1 }
   /** For whoever started the job. */
   | { readonly kind: 'note'; readonly value: unknown };
 
