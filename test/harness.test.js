@@ -46,6 +46,14 @@ function assertResults({ results, stderr }, expected) {
 }
 
 describe('tests that must not pass', { concurrency: true, timeout: 120_000 }, () => {
+  plainTest('only the ranks that a test kills are excused', async (t) => {
+    assertResults(await runFile(t, 'faults.js'), {
+      'a survivor fails': /^failed: rank 1: after the kill$/,
+      'a rank dies unasked': /^failed: rank 1 was killed by SIGKILL$/,
+      'nobody is left': /^failed: The test killed all its ranks/,
+    });
+  });
+
   for (const ranks of [undefined, 3]) {
     plainTest(`fail or skip once, ${ranks ? 'under a launcher' : 'on ranks of their own'}`, async (t) => {
       const run = await runFile(t, 'outcomes.js', ranks);

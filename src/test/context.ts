@@ -5,7 +5,7 @@ import type { Stream } from '../communicator/stream.js';
 import type { Config } from '../config/settings.js';
 import { invalid } from '../errors/invalid.js';
 import { formatRanks } from '../errors/ranks.js';
-import { checkEnv } from '../launch/checks.js';
+import { checkDelay, checkEnv } from '../launch/checks.js';
 import { LEVELS, type Level } from '../log/logger.js';
 import { changeEnv } from './environment.js';
 import type { Guard } from './guards.js';
@@ -62,11 +62,10 @@ export class TestContext {
     return this.#live.stream;
   }
 
-  /** Collective: a new communicator of all the ranks, destroyed when the test ends. */
+  /** Collective: a new communicator of all the ranks that are left, destroyed when the test ends. */
   async communicator(config: Config = {}): Promise<Communicator> {
-    const { rank, size } = this;
-    const id = await this.#scope.team.newId('communicator()');
-    return this.use(await init({ ...config, id, rank, size, signal: this.signal }));
+    const job = await this.#scope.team.newJob('communicator()');
+    return this.use(await init({ ...config, ...job, signal: this.signal }));
   }
 
   /** Collective: a communicator that uses only this transport, and the means to exercise it. Skips if there is none. */
@@ -107,14 +106,39 @@ export class TestContext {
     return (await this.#scope.team.step('anyRank()', truthOf(condition))).some(Boolean);
   }
 
-  /** Collective: every rank's `value`, as JSON carries it, in rank order. */
-  allGather<T>(value: T): Promise<T[]> {
-    return this.#scope.team.step('allGather()', value);
+  /** Collective: every rank's `value`, as JSON carries it, in rank order; `undefined` for one that is lost. */
+  async allGather<T>(value: T): Promise<T[]> {
+    return Array.from(await this.#scope.team.step('allGather()', value));
   }
 
   /** Collective: ends once every rank has called it. */
   async barrier(): Promise<void> {
     await this.#scope.team.step('barrier()', null);
+  }
+
+  /** Kills a rank, which does not fail the test. Any one rank calls it, as it does the other faults. */
+  async kill(rank: number): Promise<void> {
+    await this.#live.team.inflict({ kind: 'kill', rank });
+  }
+
+  /** Freezes a rank until {@link resume}. Collective calls go on without it, and the end of the test kills it. */
+  async stop(rank: number): Promise<void> {
+    await this.#live.team.inflict({ kind: 'stop', rank });
+  }
+
+  /** Lets a rank go on that was stopped or delayed. */
+  async resume(rank: number): Promise<void> {
+    await this.#live.team.inflict({ kind: 'resume', rank });
+  }
+
+  /** Freezes a rank for `ms`, and resolves as that begins. Collective calls wait for it. */
+  async delay(rank: number, ms: number): Promise<void> {
+    await this.#live.team.inflict({ kind: 'delay', rank, ms: checkDelay('ms', ms) });
+  }
+
+  /** Breaks a rank's network connections for good. It runs on, and collective calls still reach it. */
+  async disconnect(rank: number): Promise<void> {
+    await this.#live.team.inflict({ kind: 'disconnect', rank });
   }
 
   /**

@@ -5,7 +5,7 @@ import { CollectiveError } from '../errors/collective-error.js';
 import type { TestSpec } from './options.js';
 import { isOwnFailure, judge, type Outcome, type Verdict } from './outcome.js';
 import { OVERTIME_MS, RankRun, type TestBody } from './rank-run.js';
-import { meet, Team } from './team.js';
+import { meet, meetAsTeam, Team } from './team.js';
 import type { Alarm } from './watchdog.js';
 
 let watchdog: Worker | undefined;
@@ -42,6 +42,7 @@ async function runTest(spec: TestSpec, body: TestBody, job: Job): Promise<Verdic
   if (spec.ranks !== undefined && spec.ranks !== job.size) {
     return { status: 'skipped', reason: `Written for ${spec.ranks} rank(s); the launcher started ${job.size}` };
   }
+  if (spec.faults) return { status: 'skipped', reason: 'A test with faults needs ranks of its own; use node --test' };
   if (lostIn !== undefined) {
     return { status: 'failed', error: new CollectiveError('RemoteError', `Not run: a rank was lost in "${lostIn}"`) };
   }
@@ -50,7 +51,7 @@ async function runTest(spec: TestSpec, body: TestBody, job: Job): Promise<Verdic
   // A failing rank breaks the team on purpose, so the verdict needs a meeting of its own.
   const jury = await meet(job, `${topic} verdict`);
   try {
-    const team = await Team.join(job, topic);
+    const team = new Team(job, await meetAsTeam(job, topic));
     const limits = { since: performance.now(), timeout: spec.timeout + OVERTIME_MS };
     setAlarm({
       delay: limits.timeout + OVERTIME_MS,

@@ -20,6 +20,8 @@ export interface TestOptions {
   /** Milliseconds that the body and its clean-up may take. The default is 30000; `Infinity` turns it off. */
   timeout?: number;
   requires?: Requirements;
+  /** Lets the body kill, stop, delay and disconnect ranks. Under a launcher, such a test is skipped. */
+  faults?: boolean;
 }
 
 /** One run of a test, with its options checked. */
@@ -32,9 +34,10 @@ export interface TestSpec {
   readonly env: NodeJS.ProcessEnv;
   readonly timeout: number;
   readonly requires: Requirements;
+  readonly faults: boolean;
 }
 
-export const OPTION_NAMES = ['ranks', 'nodes', 'placement', 'env', 'timeout', 'requires'];
+export const OPTION_NAMES = ['ranks', 'nodes', 'placement', 'env', 'timeout', 'requires', 'faults'];
 const DEFAULT_TIMEOUT = 30_000;
 /** A week: it stands for no timeout, and leaves timers room to add their margins. */
 const MAX_TIMEOUT = 7 * 24 * 3_600_000;
@@ -56,14 +59,30 @@ function checkRequirements(requires: Requirements): void {
 export function specsOf(name: string, options: TestOptions): TestSpec[] {
   if (typeof name !== 'string') throw invalid('name', 'a string', name);
   checkKeys('options', options, OPTION_NAMES);
-  const { ranks, nodes, placement = 'block', env = {}, timeout = DEFAULT_TIMEOUT, requires = {} } = options;
+  const {
+    ranks,
+    nodes,
+    placement = 'block',
+    env = {},
+    timeout = DEFAULT_TIMEOUT,
+    requires = {},
+    faults = false,
+  } = options;
+  if (typeof faults !== 'boolean') throw invalid('faults', 'true or false', faults);
   if (nodes !== undefined) checkSize(nodes, 'nodes');
   if (placement !== 'block' && placement !== 'roundRobin')
     throw invalid('placement', "'block' or 'roundRobin'", placement);
   if (typeof timeout !== 'number' || !(timeout > 0))
     throw invalid('timeout', 'a positive number of milliseconds', timeout);
   checkRequirements(requires);
-  const common = { nodes, placement, env: checkEnv('env', env), timeout: Math.min(timeout, MAX_TIMEOUT), requires };
+  const common = {
+    nodes,
+    placement,
+    env: checkEnv('env', env),
+    timeout: Math.min(timeout, MAX_TIMEOUT),
+    requires,
+    faults,
+  };
   if (!Array.isArray(ranks))
     return [{ ...common, name, ranks: ranks === undefined ? ranks : checkSize(ranks, 'ranks') }];
   if (ranks.length === 0) throw invalid('ranks', 'a list of at least one count', ranks);

@@ -1,12 +1,15 @@
 // A test with no launcher starts its own ranks. Each runs the test's file again, and only that test in it.
 import type { Job as JobPlace } from '../bootstrap/job.js';
+import type { JobId } from '../bootstrap/unique-id.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { Job } from '../launch/job.js';
 import { tellLauncher } from '../launch/tell.js';
 import { envOfRank, ranksToStart, type TestSpec } from './options.js';
 import { isOwnFailure, judge, type Outcome, type Verdict } from './outcome.js';
 import { OVERTIME_MS, RankRun, type TestBody, WIND_DOWN_MS } from './rank-run.js';
-import { JOIN_MS, Team } from './team.js';
+import { Referee } from './referee.js';
+import { RefereeLine } from './referee-line.js';
+import { JOIN_MS, meetAsTeam, Team } from './team.js';
 
 /** The variable that tells a rank which test it was started for. */
 export const CHOSEN_TEST = 'TSCCL_CHOSEN_TEST';
@@ -61,10 +64,20 @@ export async function startRanks(
       }
     },
   });
+  const killed = new Set<number>();
+  const referee = spec.faults ? new Referee(job, ranks, (rank) => killed.add(rank)) : undefined;
   signal?.addEventListener('abort', stop);
   const { failure } = await job.done;
+  referee?.close();
+  for (const rank of killed) if (!isOwnFailure(outcomes[rank])) outcomes[rank] = { kind: 'passed' };
   signal?.removeEventListener('abort', stop);
   clearTimeout(timer);
+  if (killed.size === ranks) {
+    return {
+      status: 'failed',
+      error: new CollectiveError('InvalidUsage', 'The test killed all its ranks, so none finished it'),
+    };
+  }
   if (started || failure?.thrown || (failure && failure.status !== 1)) return judge(outcomes, spec.timeout, failure);
   const message = `The ranks did not reach the test. ${file} must define it whenever it is run, not inside another test, and its hooks must work in every rank`;
   return { status: 'failed', error: new CollectiveError('InvalidUsage', message) };
@@ -73,7 +86,11 @@ export async function startRanks(
 /** Plays this process's part in the test that it was started for. */
 export async function serveAsRank(spec: TestSpec, body: TestBody, place: JobPlace): Promise<void> {
   const note = (value: Note) => tellLauncher({ kind: 'note', value });
-  const run = new RankRun(spec, await Team.join(place, 'test'), note);
+  const channel = await (spec.faults ? RefereeLine.open(place.id as JobId, place.rank) : meetAsTeam(place, 'test'));
+  const team = new Team(place, channel);
+  // The test's time runs from when all its ranks are there.
+  if (spec.faults) await team.step('the start', null);
+  const run = new RankRun(spec, team, note);
   process.on('SIGTERM', () => run.interrupt());
   note('started');
   note(await run.run(body));
