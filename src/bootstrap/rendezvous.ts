@@ -17,6 +17,8 @@ export interface Limits {
   readonly timeout: number;
   readonly since?: number;
   readonly signal?: AbortSignal;
+  /** Ends the wait with its reason, which the other ranks then get too. */
+  readonly doom?: AbortSignal;
   /** Called once if the wait is long, with who is missing. */
   readonly warn?: (message: string) => void;
 }
@@ -89,7 +91,7 @@ export class Rendezvous {
   }
 
   /** Waits for something that is part of joining. Any failure closes the rendezvous for all. */
-  async within<T>({ timeout, since = performance.now(), signal, warn }: Limits, work: Promise<T>): Promise<T> {
+  async within<T>({ timeout, since = performance.now(), signal, doom, warn }: Limits, work: Promise<T>): Promise<T> {
     const missing = () => this.#hub?.missing ?? this.#missing?.flatMap(ranksOf);
     const absent = () => (missing() ? formatRanks(missing() as number[]) : 'the other ranks');
     const account = () => this.#search?.account ?? '';
@@ -100,10 +102,14 @@ export class Rendezvous {
       if (timeout !== Infinity) timers.push(setTimeout(action, Math.min(Math.max(left, 0), MAX_TIMER_MS)));
     };
     let abort = () => {};
+    let perish = () => {};
     const interrupted = new Promise<never>((_, reject) => {
       abort = () => reject(new CollectiveError('Aborted', 'Joining the job was aborted', { cause: signal?.reason }));
       if (signal?.aborted) abort();
       signal?.addEventListener('abort', abort);
+      perish = () => reject(doom?.reason);
+      if (doom?.aborted) perish();
+      doom?.addEventListener('abort', perish);
       if (warn && performance.now() - since < WARN_AFTER_MS) {
         after(WARN_AFTER_MS, () => warn(`Still waiting for ${absent()} to join${account()}`));
       }
@@ -120,6 +126,7 @@ export class Rendezvous {
     } finally {
       for (const timer of timers) clearTimeout(timer);
       signal?.removeEventListener('abort', abort);
+      doom?.removeEventListener('abort', perish);
     }
   }
 

@@ -6,7 +6,7 @@ import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { formatRanks, groupRanks } from '../errors/ranks.js';
 import { departure, isGone, ranksOf } from '../health/presence.js';
-import { published } from '../health/verdict.js';
+import { published, type Verdict } from '../health/verdict.js';
 import { enter } from './admission.js';
 import { checkOptions } from './arguments.js';
 import { type Context, errorOf, openContexts } from './context.js';
@@ -85,11 +85,8 @@ export async function findNewcomers(parent: Context, options: GrowOptions): Prom
   const settings = device === undefined ? fresh : onDevice(fresh, device);
   const { timeout = settings.initTimeout, signal } = options;
   const over = new AbortController();
-  const stop = () => over.abort(signal?.reason);
-  if (signal?.aborted) stop();
-  signal?.addEventListener('abort', stop);
-  const watch = setInterval(() => hasFailed(parent) && stop(), WATCH_MS);
-  const limits = { timeout, since, signal: over.signal, warn: (message: string) => settings.log.alert(message) };
+  const watch = setInterval(() => hasFailed(parent) && over.abort(errorOf(parent.failure as Verdict)), WATCH_MS);
+  const limits = { timeout, since, signal, doom: over.signal, warn: (message: string) => settings.log.alert(message) };
   try {
     const joining = enter({ ...checkJob(id ?? cards[0].spare, parent.rank, size), grows: true }, settings, limits);
     if (!id && launcher && parent.rank === 0) {
@@ -100,11 +97,8 @@ export async function findNewcomers(parent: Context, options: GrowOptions): Prom
     const joined = await joining;
     joined.endpoint.lineage = parent.endpoint.lineage;
     return childOf(joined, settings);
-  } catch (error) {
-    throw parent.failure ? errorOf(parent.failure) : error;
   } finally {
     clearInterval(watch);
-    signal?.removeEventListener('abort', stop);
     over.abort();
   }
 }
