@@ -10,6 +10,7 @@ const LAYERS = [
   'gpu',
   'communicator',
   'bootstrap',
+  'trace',
   'health',
   'network',
   'algorithms',

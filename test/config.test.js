@@ -91,6 +91,7 @@ describe('config', () => {
       runtimeConnect: true,
       localRegister: true,
       profiler: undefined,
+      trace: undefined,
     });
     assert.deepEqual(algorithms.reduce.slice(0, 4), ['DDA', 'Ring', 'Tree', 'PAT']);
     assert.deepEqual(protocols.allGather, ALL_PROTOCOLS);

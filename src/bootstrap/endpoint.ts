@@ -2,6 +2,7 @@ import { attach } from '../engine/driver.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import type { Network } from '../network/network.js';
 import { close } from '../os/libc.js';
+import type { Trace } from '../trace/trace.js';
 import type { Neighbour } from '../transports/neighbour.js';
 import { type Commons, MAX_REGIONS } from '../transports/region.js';
 import { crowdingOf, type Place, rationingOf } from './place.js';
@@ -42,6 +43,8 @@ export class Endpoint {
   readonly linkSpeed: number | undefined;
   /** Stands for the rank whose calls are ordered together, which after `grow` is that of an older endpoint. */
   lineage: object = {};
+  /** Set once, while it joins, if its calls are traced. */
+  trace: Trace | undefined = undefined;
   readonly #detach: () => void;
   #regions = 0;
   #users = 0;
@@ -83,6 +86,7 @@ export class Endpoint {
   close(): void {
     this.#detach();
     this.network?.close();
+    this.trace?.close();
     for (const neighbour of this.neighbours) neighbour?.release();
     if (--this.commons.users === 0) close(this.commons.fd);
   }

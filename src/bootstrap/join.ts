@@ -1,7 +1,9 @@
 // Brings a job's ranks from knowing an id to sharing memory within each node, and a network between nodes.
+
 import { randomInt } from 'node:crypto';
 import { checkAgreement, type Settings } from '../config/settings.js';
 import type { CollectiveError } from '../errors/collective-error.js';
+import { traceAlone, traceTogether } from '../trace/opening.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { createCommonsFile } from '../transports/region.js';
 import type { Offer } from '../transports/transport.js';
@@ -36,13 +38,16 @@ function newToken(): number {
 }
 
 /** Every rank of a new job, in this thread and sharing memory. */
-export function joinInThread(size: number, settings: Settings): Joined[] {
+export async function joinInThread(size: number, settings: Settings): Promise<Joined[]> {
+  const trace = await traceAlone(settings, size);
   const commons = { id: newToken(), fd: createCommonsFile(), users: 0 };
   const each = <T>(make: (rank: number) => T) => Array.from({ length: size }, (_, rank) => make(rank));
   const job = { id: commons.id, places: new Array(size).fill(placeOf(settings)), nodes: [each((rank) => rank)] };
   const terms = each(() => termsOf(settings));
   const neighbours = () => each(() => Neighbour.self.retain());
-  return each((rank) => ({ endpoint: new Endpoint({ ...job, rank, neighbours: neighbours(), commons }), terms }));
+  const endpoints = each((rank) => new Endpoint({ ...job, rank, neighbours: neighbours(), commons }));
+  for (const endpoint of endpoints) endpoint.trace = trace;
+  return endpoints.map((endpoint) => ({ endpoint, terms }));
 }
 
 /** @param backOut Called if the last exchange fails, which it may not have done on every rank. */
@@ -84,7 +89,11 @@ export async function join(
       linkSpeed,
     });
 
-    if (spanning) await rendezvous.within(limits, spanning.connect(listings as Listing[]));
+    const within = <T>(step: Promise<T>) => rendezvous.within(limits, step);
+    const contacts = spanning && (await within(spanning.connect(listings as Listing[])));
+    const network = contacts && { contacts, addresses: (listings[rank] as Listing).addresses };
+    const secret = `${rendezvous.secret} ${endpoint.id}`;
+    endpoint.trace = await traceTogether(settings, { rank, secret, network, allGather, within });
     const joined = { endpoint, terms };
     await allGather(null).catch((error) => {
       // This hold leaves the closing to the code below.

@@ -56,7 +56,7 @@ export class Spanning {
   }
 
   /** Connects to the few ranks that this one relays notices with, which shows that the addresses work. */
-  async connect(listings: readonly Listing[]): Promise<void> {
+  async connect(listings: readonly Listing[]): Promise<Contact[]> {
     checkFamilies(listings);
     const contacts = listings.map(({ addresses, port }, peer) => ({
       addresses: this.#usesLoopback(peer) ? this.#loopback() : this.#inOwnFamilies(addresses),
@@ -65,6 +65,7 @@ export class Spanning {
     await this.network.ask('start', contacts).catch((error: Error) => {
       throw new CollectiveError('SystemError', `Rank ${this.#rank} cannot connect to ${error.message}. ${ADVICE}`);
     });
+    return contacts;
   }
 
   #usesLoopback(peer: number): boolean {

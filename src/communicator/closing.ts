@@ -1,4 +1,5 @@
 // The ways in which a communicator ends: destroy, abort, and the exit of its thread.
+
 import { writeSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
 import { take } from '../engine/driver.js';
@@ -9,6 +10,7 @@ import { announceLeaving } from '../health/presence.js';
 import { publish, published, type Verdict } from '../health/verdict.js';
 import { Subsystem } from '../log/logger.js';
 import { outwaitNetwork } from '../network/channel.js';
+import { finishTraces } from '../trace/channel.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { type Context, errorOf, openContexts } from './context.js';
 import { fail } from './failure.js';
@@ -108,6 +110,7 @@ function leaveAll(status: number): void {
     context.release();
   }
   outwaitNetwork(patience);
+  finishTraces(patience);
   if (!isMainThread) Neighbour.retireSelf();
 }
 

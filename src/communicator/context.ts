@@ -8,6 +8,7 @@ import { Survey } from '../health/survey.js';
 import type { Verdict } from '../health/verdict.js';
 import { Subsystem } from '../log/logger.js';
 import { ANY } from '../plan/step.js';
+import { TraceSource } from '../trace/trace.js';
 import type { Fabric } from '../transports/fabric.js';
 import { Neighbour } from '../transports/neighbour.js';
 import type { DeviceSide } from './devices.js';
@@ -44,6 +45,7 @@ export class Context {
   readonly survey: Survey;
   readonly planner: Planner;
   readonly profiler: Profiler | undefined;
+  readonly trace: TraceSource | undefined;
   /** Every rank lives in this thread, so waiting cannot bring a call that has not been made; */
   readonly allInThread: boolean;
   /** nor, since no socket joins them, anything else. */
@@ -89,7 +91,9 @@ export class Context {
     this.allInThread = threads.size === 1 && threads.has(Neighbour.self.id);
     this.inThread = this.allInThread && !this.fabric.remote;
     const { threadsPerCore, linkSpeed } = endpoint;
-    this.planner = new Planner(this.fabric, settings, { threads: threads.size, threadsPerCore, linkSpeed });
+    this.trace = endpoint.trace && new TraceSource(endpoint.trace, this, regions[0]);
+    const conditions = { threads: threads.size, threadsPerCore, linkSpeed };
+    this.planner = new Planner(this.fabric, settings, conditions, this.trace?.record);
     this.profiler = settings.profiler && new Profiler(this.fabric, settings.log, settings.profiler, this.hash);
     openContexts.add(this);
   }
@@ -115,6 +119,7 @@ export class Context {
     this.device?.release();
     announceLeaving(this.fabric);
     this.profiler?.close();
+    this.trace?.close();
     const patience = this.pending.size > 0 ? UNFINISHED_PATIENCE_MS : this.settings.config.timeout;
     this.fabric.remote?.leave(this.failure ? 0 : patience);
     const killed = killedHere(this.fabric);

@@ -72,7 +72,7 @@ export async function init(options: InitOptions = {}): Promise<Communicator> {
   }
   if (!job || job.size === 1) {
     await loadAheadInWorker();
-    return first('ncclCommInitRank', joinInThread(1, settings)[0], settings).withDevice();
+    return first('ncclCommInitRank', (await joinInThread(1, settings))[0], settings).withDevice();
   }
   if (explicit) return joinJob(job, settings, signal);
 
@@ -103,7 +103,7 @@ export async function initAll(ranks: number | readonly DeviceChoice[], config?: 
   await loadAheadInWorker();
   const joined =
     size === 1 || mayShareMemory(settings, settings)
-      ? joinInThread(size, settings)
+      ? await joinInThread(size, settings)
       : await joinOverSockets(size, settings);
   const communicators: Communicator[] = [];
   // Holding every endpoint meanwhile frees them all if one communicator cannot be made.

@@ -9,6 +9,7 @@ import { Kind, partsOf } from '../plan/fingerprint.js';
 import { Op } from '../plan/layout.js';
 import { lower } from '../plan/lower.js';
 import { ANY, LOCAL, type Step } from '../plan/step.js';
+import { collectiveLabel, messageLabel } from '../trace/labels.js';
 import type { Fabric } from '../transports/fabric.js';
 
 export const enum Role {
@@ -66,11 +67,14 @@ export class Planner {
   readonly tuner: Tuner;
   readonly #fabric: Fabric;
   readonly #settings: Settings;
+  readonly #trace: number;
   readonly #cache = new Map<number, Map<number, Plan>>();
   #cached = 0;
   #last: Plan | undefined;
 
-  constructor(fabric: Fabric, settings: Settings, conditions: Conditions) {
+  /** @param trace The record of the communicator's trace source, if it has one. */
+  constructor(fabric: Fabric, settings: Settings, conditions: Conditions, trace = 0) {
+    this.#trace = trace;
     this.tuner = new Tuner(settings, fabric.nodes, conditions);
     this.#fabric = fabric;
     this.#settings = settings;
@@ -186,11 +190,15 @@ export class Planner {
     code[Op.Fabric] = fabric.record;
     code[Op.Remote] = Number(remote);
     code[Op.Links] = fabric.links(isCollective ? 0 : channels);
-    if (isCollective && this.#settings.profiler) code[Op.Timings] = fabric.region.timings(fabric.rank);
+    if (isCollective && this.#settings.profiler) code[Op.Timings] = fabric.region.timings(fabric.seatOf(fabric.rank));
+    code[Op.Trace] = this.#trace;
+    code[Op.Label] = isCollective ? collectiveLabel(name, variant) : messageLabel(role === Role.Send, peer);
+    code[Op.Bytes] = bytes;
     code[Op.Count] = count;
     const longest = steps.reduce((most, step) => Math.max(most, step.count), 0);
     const protocol = protocolOf(protocols, longest * code[Op.Width]);
-    const exchange = algorithm === oneShotAllReduce && size > 1 && bytes <= inline && !this.#settings.profiler;
+    const timed = this.#settings.profiler !== undefined || this.#trace !== 0;
+    const exchange = algorithm === oneShotAllReduce && size > 1 && bytes <= inline && !timed;
     return {
       code,
       role,

@@ -92,6 +92,7 @@ export function isStuck(operation: Operation): boolean {
 
 /** Settles a queued operation as failed. The caller must hold the engine. */
 export function abandon(operation: Operation, failure: Verdict): void {
+  if (!operation.settled) operation.context.trace?.failed(operation.record, failure);
   operation.abandon(failure);
   untidy = true;
 }

@@ -1,10 +1,12 @@
 // Publishes what this thread is waiting for, once its operations have been still for a while.
+
 import { isActive } from '../engine/scheduler.js';
 import { formatRanks, runsOf } from '../errors/ranks.js';
 import { isGone, notEntered, ranksOf } from '../health/presence.js';
 import { views } from '../memory/window.js';
 import { Op } from '../plan/layout.js';
 import { ANY } from '../plan/step.js';
+import { tell } from '../trace/channel.js';
 import { Neighbour } from '../transports/neighbour.js';
 import type { Wait, Waits } from '../transports/waits.js';
 import { peersOf } from './absentees.js';
@@ -60,6 +62,7 @@ export function waitOf(operation: Operation): Wait {
 export function post(waits: Waits): void {
   posted = Neighbour.self.waits.write(waits) ? waits : { serial: waits.serial, waits: [] };
   if (posted !== waits) Neighbour.self.waits.write(posted);
+  tell('waiting', posted.waits);
   if (!posted.stuck && !toldNetwork) return;
   toldNetwork = posted.stuck !== undefined;
   const networks = new Set([...openContexts].map(({ endpoint }) => endpoint.network));

@@ -16,6 +16,7 @@ export function agreedSettings(values: Values, channels: number): Record<string,
     RCCL_DDA_ENABLE: values.ddaEnable ? '1' : '0',
     RCCL_DDA_THRESHOLD: values.ddaThreshold < 0 ? 'unset' : String(values.ddaThreshold),
     NCCL_PAT_ENABLE: String(Math.min(values.patEnable, 2)),
+    TSCCL_TRACE: values.trace === undefined ? 'unset' : 'set',
     RCCL_LATENCY_PROFILER: values.profiler ? '1' : '0',
     NCCL_COLLTRACE_RECORD_MAX: values.profiler ? String(values.profilerRecordMax) : 'unused',
   };

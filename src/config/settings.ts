@@ -56,6 +56,8 @@ export interface Settings extends MeetingSettings {
   readonly profiler:
     | { readonly recordMax: number; readonly maxDumpSize: number; readonly dumpIntervalSeconds: number }
     | undefined;
+  /** The file for the timeline of calls, if one is wanted. */
+  readonly trace: string | undefined;
   /** The settings on which all ranks must agree, for {@link checkAgreement}. */
   readonly agreed: Record<string, string>;
 }
@@ -155,6 +157,7 @@ export function resolveSettings(config: unknown, parent?: Settings): Settings {
           dumpIntervalSeconds: values.profilerDumpInterval,
         }
       : undefined,
+    trace: values.trace,
     agreed: { ...agreedSettings(values, channels), device: given.device === undefined ? 'unset' : 'set' },
   };
 }

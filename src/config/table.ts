@@ -145,6 +145,8 @@ export const SETTINGS = {
   profilerMaxDumpSize: plain('NCCL_COLLTRACE_MAX_DUMP_SIZE', positive, 20),
   profilerDumpInterval: plain('NCCL_COLLTRACE_DUMP_INTERVAL_SEC', integer('a number of seconds', 0), 300),
 
+  trace: plain('TSCCL_TRACE', text, undefined),
+
   logLevel: plain('NCCL_DEBUG', oneOf(LEVELS), 'ERROR'),
   logSubsystems: plain('NCCL_DEBUG_SUBSYS', subsystems, ['INIT', 'ENV', 'BOOTSTRAP']),
   logFile: plain('NCCL_DEBUG_FILE', text, undefined),

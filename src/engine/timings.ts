@@ -1,7 +1,10 @@
-// With the latency profiler on, each rank notes how long each collective took in a ring that rank 0 reads.
+// Times calls, for a trace and for the latency profiler. For that each rank notes how long each collective took in a
+// ring that rank 0 reads.
+
 import { views } from '../memory/window.js';
-import { Op } from '../plan/layout.js';
+import { Op, State } from '../plan/layout.js';
 import { TIMINGS_BYTES } from '../transports/geometry.js';
+import { noteStage, Stage } from './trace-ring.js';
 
 const { f64 } = views;
 
@@ -21,8 +24,8 @@ export interface Timing {
   readonly count: number;
 }
 
-/** Unlike `performance.now()`, this clock is the same in both threads. */
-function microseconds(): number {
+/** Unlike `performance.now()`, this clock is the same in every thread of a machine. */
+export function microseconds(): number {
   return Number(process.hrtime.bigint()) / 1000;
 }
 
@@ -31,15 +34,27 @@ function entryOf(ring: number, turn: number): number {
 }
 
 export function startTiming(op: number): void {
-  f64[op + Op.StartedAt] = microseconds();
+  const now = microseconds();
+  f64[op + Op.StartedAt] = now;
+  if (f64[op + Op.Trace] !== 0) noteStage(op, Stage.Started, now, now);
 }
 
 export function endTiming(op: number): void {
+  const now = microseconds();
+  if (f64[op + Op.Trace] !== 0) noteStage(op, Stage.Finished, f64[op + Op.StartedAt], now);
+  if (f64[op + Op.Timings] === 0) return;
   noteTiming(f64[op + Op.Timings], f64[op + Op.Turn], {
-    microseconds: microseconds() - f64[op + Op.StartedAt],
+    microseconds: now - f64[op + Op.StartedAt],
     signature: f64[op + Op.Signature],
     count: f64[op + Op.Count],
   });
+}
+
+/** For a traced operation, which may not have had its turn. Gives the time. */
+export function failTiming(op: number): number {
+  const now = microseconds();
+  noteStage(op, Stage.Failed, f64[op + Op.State] === State.New ? now : f64[op + Op.StartedAt], now);
+  return now;
 }
 
 export function noteTiming(ring: number, turn: number, timing: Timing): void {

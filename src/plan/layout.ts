@@ -29,6 +29,10 @@ export const enum Op {
   Remote,
   /** Where this rank notes how long collectives take, or 0. */
   Timings,
+  /** The record of its trace source, or 0; and for that, its algorithm or lane, and its size. */
+  Trace,
+  Label,
+  Bytes,
 
   // Set for each call.
   /** Collectives count from 1; sends and receives have 0. */
@@ -51,6 +55,8 @@ export const enum Op {
   // Progress.
   State,
   StartedAt,
+  /** 1 if the trace had no room for its start. */
+  Unnoted,
   Round,
   /** The next step, from the start of the record. */
   Cursor,

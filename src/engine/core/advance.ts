@@ -38,6 +38,10 @@ function hasLetGo(op: i32, remote: boolean): boolean {
   return get(op, Op.Lends) === 0 || hasLoansBack(op);
 }
 
+function isTimed(op: i32): boolean {
+  return get(op, Op.Timings) + get(op, Op.Trace) !== 0;
+}
+
 function runChunk(op: i32, step: i32, chunk: f64): i32 {
   const flags = int(step, Do.Flags);
   if ((flags & Flag.Chooses) !== 0) return chooseSender(op, step) ? 0 : -1;
@@ -54,7 +58,7 @@ export function advance(op: i32, polls: i32): Outcome {
   if (state === State.Void) return Outcome.Finished;
   if (state === State.New) {
     if (get(op, Op.Turn) > 0) logCall(op);
-    if (get(op, Op.Timings) !== 0) startTiming(op);
+    if (isTimed(op)) startTiming(op);
     set(op, Op.Backlog, 0);
     set(op, Op.State, State.Entered as f64);
   }
@@ -96,7 +100,7 @@ export function advance(op: i32, polls: i32): Outcome {
     if (round >= ready) yieldCore();
     return spent > 0 || hadTraffic() || round >= ready ? Outcome.Moved : Outcome.Waiting;
   }
-  if (get(op, Op.Timings) !== 0) endTiming(op);
+  if (isTimed(op)) endTiming(op);
   if (get(op, Op.Turn) > 0) logFinished(op);
   else logMessage(op);
   if (gated) reportRounds(op, Gate.All as f64);

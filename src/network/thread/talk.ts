@@ -16,6 +16,6 @@ export interface Talk {
 /** Connects to a rank of the endpoint. The error has `refused` if that rank is not listening. */
 export type Reach = (rank: number, signal: AbortSignal) => Promise<Wire<Talk>>;
 
-export function descriptorOf({ socket }: Wire<Talk>): number {
+export function descriptorOf({ socket }: Pick<Wire, 'socket'>): number {
   return (socket as unknown as { _handle: { fd: number } })._handle.fd;
 }
