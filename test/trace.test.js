@@ -29,7 +29,8 @@ function startRanks(t, path, hosts, body, { args = [], prefixes = [] } = {}) {
 }
 
 async function succeed(ranks) {
-  for (const { status, stderr } of await Promise.all(ranks.map(({ ended }) => ended))) assert.equal(status, 0, stderr);
+  const endings = await Promise.all(ranks.map(({ ended }) => ended));
+  for (const { status } of endings) assert.equal(status, 0, endings.map(({ stderr }) => stderr).join('\n'));
 }
 
 const namesOf = (events, rank) => events.filter((event) => event.rank === rank).map(({ name }) => name);
@@ -53,7 +54,7 @@ describe('a trace', { concurrency: 2 }, () => {
       if (comm.rank === 1) {
         await late('"name":"recvValue"');
         await comm.sendValue('x'.repeat(100), 2);
-      } else await comm.recvValue('any');
+      } else await comm.recvValueAny();
       // Neither of these can write the file.
       const pair = await init({ id, rank: comm.rank - 1, size: 2, name: 'pair' });
       await pair.barrier();
@@ -132,7 +133,7 @@ describe('a trace', { concurrency: 2 }, () => {
     await succeed([second]);
     assert.match(second.output.stderr, /the rest of this machine's calls go to .*trace\.json\./);
     assert.deepEqual(namesOf(readTrace(path).calls, 1), ['barrier', 'recvValue']);
-    const [call] = readTrace(`${path}.${hostname()}`).calls;
+    const call = readTrace(`${path}.${hostname()}`).calls.at(-1);
     assert.deepEqual([call.rank, call.name, call.args.outcome], [1, 'recvValue', 'failed']);
   });
 
@@ -144,7 +145,6 @@ describe('a trace', { concurrency: 2 }, () => {
       const data = floats(2);
       for (let round = 0; round < rounds; round++) alone.allReduceSync(data);
       await alone.destroy();
-      // It answers once it has taken what the first communicator left.
       const [comm] = await initAll(2);
       comm.barrier();
       process.exit();
@@ -170,7 +170,9 @@ describe('a trace', { concurrency: 2 }, () => {
     };
     const allFail = (ranks, ...how) => Promise.all(ranks.map((joining) => failure(joining, ...how)));
     const path = tracePath(t);
-    await allFail(join(`${path}/x`, `${path}/x`), 'SystemError', /TSCCL_TRACE names .*json\/x, which .* \(ENOENT/);
+    const [first, second] = join(`${path}/x`, `${path}/x`);
+    const why = /TSCCL_TRACE names .*json\/x, which .* \(ENOENT/;
+    await Promise.all([failure(first, 'SystemError', why), failure(second, 'RemoteError', why)]);
     await allFail(join(dirname(path)), 'SystemError', /not a regular file/);
     await allFail(join(path, ''), 'Mismatch', /TSCCL_TRACE is set on rank 0 but unset on rank 1/);
   });

@@ -36,6 +36,8 @@ export const enum Span {
 export interface Batch {
   readonly text: string;
   readonly spans: ArrayLike<number>;
+  /** What a file must have from the earlier batches of the same source: the names of tracks, and slices left open. */
+  readonly recap?: { readonly source: object; readonly text: string };
 }
 
 /** Where batches go. */

@@ -13,8 +13,6 @@ export class Route implements Outlet {
   readonly rank: number;
   /** Resolves once it has been released by all, and all that it had is in the file. */
   readonly closed: Promise<void>;
-  /** Set when its batches start going to another file, which has no names for their tracks. */
-  moved = false;
   readonly #destination: Destination;
   readonly #queue: Batch[] = [];
   #backlog = 0;
@@ -24,6 +22,8 @@ export class Route implements Outlet {
   #collector: Collector | undefined;
   /** The older route through which its collector writes. */
   #through: Route | undefined;
+  /** Once its batches go to another file: the sources that this knows of. */
+  #recapped: WeakSet<object> | undefined;
   #lastOffset = 0;
   #pingedAt = 0;
   /** One thing is done at a time, in order. */
@@ -70,7 +70,7 @@ export class Route implements Outlet {
   }
 
   deliver(batch: Batch): void {
-    if (!this.#uplink && !this.hasUnsent && this.#collector) return this.#collector.deliver(batch);
+    if (!this.#uplink && !this.hasUnsent && this.#collector) return this.#collect(batch);
     this.#queue.push(batch);
     this.#backlog += batch.text.length;
     this.tend();
@@ -100,6 +100,12 @@ export class Route implements Outlet {
     return result;
   }
 
+  #collect({ text, spans, recap }: Batch): void {
+    const isNew = recap && this.#recapped?.has(recap.source) === false;
+    if (isNew) this.#recapped?.add(recap.source);
+    this.#collector?.deliver({ text: isNew ? recap.text + text : text, spans });
+  }
+
   /** A batch stays in the queue until a keeper has taken it. */
   async #send(): Promise<void> {
     const [batch] = this.#queue;
@@ -109,7 +115,7 @@ export class Route implements Outlet {
         return await this.#uplink?.ping();
       }
       if (this.#uplink) await this.#uplink.send(batch);
-      else this.#collector?.deliver(batch);
+      else this.#collect(batch);
       this.#queue.shift();
       this.#backlog -= batch.text.length;
     } catch {
@@ -154,7 +160,7 @@ export class Route implements Outlet {
       outlet.#holds++;
     }
     this.#collector = new Collector(outlet ?? (await this.#destination.sideFile(this.#lastOffset)));
-    this.moved = !outlet;
+    if (!outlet) this.#recapped = new WeakSet();
     return this.#collector;
   }
 

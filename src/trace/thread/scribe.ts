@@ -142,14 +142,10 @@ export class Scribe {
     const more = this.#drain();
     this.#markLongWaits();
     for (const timeline of this.#timelines.values()) {
-      if (timeline.route.moved) timeline.nameTracks();
       if (!more) timeline.showRunning(before - 1000 * TICK_MS);
       timeline.flush();
     }
-    for (const route of this.#routes.values()) {
-      route.moved = false;
-      route.tend();
-    }
+    for (const route of this.#routes.values()) route.tend();
     if (more) setImmediate(this.#tick);
     else setTimeout(this.#tick, TICK_MS);
   };

@@ -30,13 +30,15 @@ export interface Identity {
 }
 
 interface Lane extends Track {
-  readonly title: string;
+  /** The events that name it. */
+  readonly names: string;
   readonly sends: boolean;
   /** The call that is under way: its entry's cells, and when it started, by this machine's clock. */
   readonly running: Float64Array;
   startedAt: number | undefined;
-  /** Where that call's slice starts, if the start has been written by itself. */
+  /** Where that call's slice starts, if the start has been written by itself, and that event. */
   shownAt: number | undefined;
+  shown: string;
   /** The end of its last slice. The next starts later, even if the clock has been put back meanwhile. */
   end: number;
   /** The last call's description, and the cells that it was made from. */
@@ -49,6 +51,7 @@ export class Timeline {
   readonly route: Route;
   readonly #lanes = new Map<number, Lane>();
   #text = '';
+  #recap = '';
   #spans: number[] = [];
   /** Calls dropped by the ring and for want of a keeper, and how many of those have been marked. */
   #overflowed = 0;
@@ -103,7 +106,8 @@ export class Timeline {
       if (lane.startedAt === undefined || lane.startedAt > at || lane.shownAt !== undefined) continue;
       lane.shownAt = Math.max(ticksOf(lane.startedAt, this.route), lane.end + 1);
       const words = this.#describe(lane, lane.running, 0);
-      this.#text += event('B', lane, lane.shownAt, `${words},"number":${lane.running[Entry.Number]}}`);
+      lane.shown = event('B', lane, lane.shownAt, `${words},"number":${lane.running[Entry.Number]}}`);
+      this.#text += lane.shown;
     }
   }
 
@@ -117,12 +121,12 @@ export class Timeline {
     this.#mark(this.#lane(laneOf(label)), now(this.route), `still waiting for ${on}`, call);
   }
 
-  nameTracks(): void {
-    for (const lane of this.#lanes.values()) this.#name(lane);
-  }
-
   flush(): void {
-    if (this.#text !== '') this.route.deliver({ text: this.#text, spans: this.#spans });
+    if (this.#text === '') return;
+    this.route.deliver({ text: this.#text, spans: this.#spans, recap: { source: this, text: this.#recap } });
+    this.#recap = '';
+    for (const { names, shownAt, shown } of this.#lanes.values())
+      this.#recap += shownAt === undefined ? names : names + shown;
     this.#text = '';
     this.#spans = [];
   }
@@ -179,29 +183,28 @@ export class Timeline {
   #lane(key: number): Lane {
     const known = this.#lanes.get(key);
     if (known) return known;
-    const { hash, rank, jobRank, thread, title } = this.identity;
+    const { hash, rank, jobRank, thread, title, place } = this.identity;
     const { sends, peer } = routeOf(key);
     const other = peer === ANY ? 'any rank' : `rank ${peer}`;
     const what = key === 0 ? 'collectives' : sends ? `sends to ${other}` : `receives from ${other}`;
+    const tid = createHash('sha1').update(`${hash} ${rank} ${key}`).digest().readUInt32LE() >>> 2;
+    const track = { pid: pidOf(jobRank, thread), tid };
     const lane: Lane = {
-      pid: pidOf(jobRank, thread),
-      tid: createHash('sha1').update(`${hash} ${rank} ${key}`).digest().readUInt32LE() >>> 2,
-      title: `${what}, as rank ${rank} of ${title}`,
+      ...track,
+      names:
+        naming('process', track, `rank ${jobRank} (${place})`) +
+        naming('thread', track, `${what}, as rank ${rank} of ${title}`),
       sends,
       running: new Float64Array(Entry.Size),
       startedAt: undefined,
       shownAt: undefined,
+      shown: '',
       end: 0,
       words: '',
       described: new Float64Array(Entry.Size).fill(Number.NaN),
     };
     this.#lanes.set(key, lane);
-    this.#name(lane);
+    this.#text += lane.names;
     return lane;
-  }
-
-  #name(lane: Lane): void {
-    const { jobRank, place } = this.identity;
-    this.#text += naming('process', lane, `rank ${jobRank} (${place})`) + naming('thread', lane, lane.title);
   }
 }
