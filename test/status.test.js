@@ -100,13 +100,13 @@ describe('tsccl status', { concurrency: 2 }, () => {
       if (comm.rank === 1) pair.barrierSync();
       await comm.destroy();
     });
-    const job = await jobWhen(pids[0], (job) => statesOf(job) === 'waiting,running,closed | waiting,running');
+    const job = await jobWhen(pids[0], (job) => statesOf(job) === 'waiting,waiting,closed | waiting,running');
     assert.deepEqual(job.pids, pids);
-    assert.match(job.summary, new RegExp(`by rank 1 of "pair" \\(pid ${pids[2]}, busy outside this call\\)\\.$`));
+    assert.match(job.summary, new RegExp(`by rank 1 of "pair" \\(pid ${pids[2]}, running\\)\\.$`));
     assert.equal(job.communicators[0].ranks[0].waits[0].call, 'a receive of a value from rank 1');
 
     process.kill(pids[0], 'SIGKILL');
-    await jobWhen(pids[1], (job) => statesOf(job).startsWith('unseen,running,closed'));
+    await jobWhen(pids[1], (job) => statesOf(job).startsWith('unseen,waiting,closed'));
   });
 
   test("shows nobody another user's job", { skip: process.getuid() !== 0 && 'needs root' }, async (t) => {

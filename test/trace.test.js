@@ -1,7 +1,7 @@
 // TSCCL_TRACE. Ranks with different NCCL_HOSTIDs treat the file as out of each other's reach.
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname } from 'node:path';
 import { describe, test } from 'node:test';
@@ -63,8 +63,7 @@ describe('a trace', { concurrency: 2 }, () => {
     const prefixes = hasOtherClocks ? [[], [], ANOTHER_CLOCK] : [];
     await succeed(startRanks(t, path, 'abc', body, { args: [createUniqueId()], prefixes }));
 
-    const { closed, calls, waits, arrows } = readTrace(path);
-    assert.ok(closed);
+    const { calls, waits, arrows } = readTrace(path);
     assert.deepEqual(readdirSync(dirname(path)), ['trace.json']);
     assert.deepEqual(calls.map(({ track, name }) => `${track}: ${name}`).sort(), [
       'collectives, as rank 0 of pair: barrier',
@@ -110,8 +109,7 @@ describe('a trace', { concurrency: 2 }, () => {
     };
     await succeed(startRanks(t, path, 'aab', body, { args: [id] }).slice(1));
 
-    const { closed, calls, markers } = readTrace(path);
-    assert.ok(closed);
+    const { calls, markers } = readTrace(path);
     assert.deepEqual(readdirSync(dirname(path)), ['trace.json']);
     assert.equal(calls.find(({ name }) => name === 'recv').end, Infinity);
     const outcomes = (name) => calls.filter((call) => call.name === name).map(({ args }) => args.outcome ?? 'done');
@@ -128,7 +126,7 @@ describe('a trace', { concurrency: 2 }, () => {
       await comm.barrier();
       await failure(comm.recvValue(1 - comm.rank, { timeout: PATIENCE }), 'RemoteError');
     });
-    await until(() => existsSync(path) && readFileSync(path, 'utf8').match(/"recvValue"/g)?.length === 2);
+    await until(() => existsSync(path) && readFileSync(path, 'utf8').match(/"recvValue"(?=.*]\n$)/gs)?.length === 2);
     first.child.kill('SIGKILL');
     await succeed([second]);
     assert.match(second.output.stderr, /the rest of this machine's calls go to .*trace\.json\./);
@@ -177,16 +175,21 @@ describe('a trace', { concurrency: 2 }, () => {
     await allFail(join(path, ''), 'Mismatch', /TSCCL_TRACE is set on rank 0 but unset on rank 1/);
   });
 
-  test('opens when cut at any page, and stops at its limit', async (t) => {
+  test('has whole events when cut at any page, can be taken up there, and stops at its limit', (t) => {
     const path = tracePath(t);
     const file = new TraceFile(path);
-    await file.ready;
     file.limit = 2 ** 16;
     for (let batch = 0; batch < 100; batch++) file.deliver({ text: banner(batch, 'é'.repeat(batch)).repeat(7) });
-    file.close();
     const text = readFileSync(path, 'latin1');
     assert.ok(text.length < 1.2 * file.limit);
     for (let end = 4096; end < text.length - 3; end += 4096) JSON.parse(`${text.slice(0, end)}]`);
     assert.match(readTrace(path).markers.at(-1).name, /has reached its limit/);
+
+    truncateSync(path, 8192);
+    const next = new TraceFile(path);
+    next.deliver({ text: banner(0, 'taken up') });
+    for (const each of [file, next]) each.close();
+    const { markers } = readTrace(path);
+    assert.deepEqual([markers[7].name, markers.at(-1).name], ['é', 'taken up']);
   });
 });

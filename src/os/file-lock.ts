@@ -1,17 +1,21 @@
-// Advisory locks, which the kernel drops when their holder ends. On a file system that has none, every one is granted.
+// Advisory locks on single bytes. They belong to an open file and not to a process, so they hold between threads too,
+// and the kernel drops them when their holder ends. On a file system that has none, every one is granted.
 import { constants } from 'node:os';
 import { bind, errno } from './libc.js';
 
-const [LOCK_SH, LOCK_EX, LOCK_NB, LOCK_UN] = [1, 2, 4, 8];
+const F_OFD_SETLK = 37;
 
-const flock = bind<[number, number]>('int flock(int, int)');
-
-/** Takes the only lock on a file, unless somebody else holds one. Either way it gives up the lock that it had. */
-export function tryLockAlone(fd: number): boolean {
-  flock(fd, LOCK_UN);
-  return flock(fd, LOCK_EX | LOCK_NB) === 0 || errno() !== constants.errno.EWOULDBLOCK;
+export const enum Lock {
+  Shared,
+  Exclusive,
+  None,
 }
 
-export function tryLockShared(fd: number): boolean {
-  return flock(fd, LOCK_SH | LOCK_NB) === 0 || errno() !== constants.errno.EWOULDBLOCK;
+const fcntl = bind<[number, number, BigInt64Array]>('int fcntl(int, int, void *)');
+
+/** Changes the lock that `fd` has on a byte, unless somebody else's is in the way. */
+export function tryLock(fd: number, byte: number, lock: Lock): boolean {
+  // A struct flock: the type, the start, the length, and no pid.
+  const request = BigInt64Array.of(BigInt(lock), BigInt(byte), 1n, 0n);
+  return fcntl(fd, F_OFD_SETLK, request) === 0 || errno() !== constants.errno.EAGAIN;
 }

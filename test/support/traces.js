@@ -22,9 +22,7 @@ function checkNesting(slices) {
 
 /** Gives its slices and markers, each with the `rank` and `track` that it is on. A slice that never ends has `end: Infinity`. */
 export function readTrace(path) {
-  const text = readFileSync(path, 'utf8');
-  const closed = text.endsWith(']\n');
-  const events = JSON.parse(closed ? text : `${text}]`);
+  const events = JSON.parse(readFileSync(path, 'utf8'));
   const names = (what, id) => new Map(events.filter(({ name }) => name === what).map((e) => [e[id], e.args.name]));
   const [processes, tracks] = [names('process_name', 'pid'), names('thread_name', 'tid')];
   const slices = [];
@@ -40,7 +38,6 @@ export function readTrace(path) {
   }
   for (const tid of tracks.keys()) checkNesting(slices.filter((slice) => slice.tid === tid));
   return {
-    closed,
     calls: slices.filter(({ cat }) => cat === 'call').sort((a, b) => a.ts - b.ts),
     waits: slices.filter(({ cat }) => cat === 'wait'),
     markers: events.filter(({ ph }) => ph === 'i'),

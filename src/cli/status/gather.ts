@@ -32,8 +32,9 @@ function stateOf({ left }: Seat, thread: Thread | undefined, waiting: boolean): 
 
 function rankOf(seat: Seat, threads: Threads): RankStatus {
   const thread = threads.get(seat.thread);
-  const posted = thread?.waits?.waits.filter(({ comm, rank }) => comm === seat.comm && rank === seat.rank) ?? [];
-  const state = stateOf(seat, thread, posted.length > 0);
+  const all = thread?.waits?.waits ?? [];
+  const posted = all.filter(({ comm, rank }) => comm === seat.comm && rank === seat.rank);
+  const state = stateOf(seat, thread, posted.length > 0 || all.some(({ comm }) => comm !== seat.comm));
   const waits = (state === 'closed' || state === 'dead' ? [] : posted).map(({ call, lacks, since }) => ({
     call,
     on: ranksIn(lacks),

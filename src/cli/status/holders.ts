@@ -6,15 +6,6 @@ import type { CommunicatorStatus, JobStatus, RankStatus, WaitStatus } from './re
 const SURVEYED_SECONDS = 0.5;
 const MAX_NAMED = 4;
 
-const STATES = {
-  running: 'busy outside this call',
-  waiting: 'waiting',
-  stopped: 'stopped',
-  dead: 'dead',
-  closed: 'closed',
-  unseen: 'ended or out of sight',
-};
-
 interface Edge {
   readonly comm: CommunicatorStatus;
   readonly waiter: RankStatus;
@@ -54,7 +45,7 @@ function nameHolders(ends: readonly Edge[], of: (comm: CommunicatorStatus) => st
   const names = [...groups.values()].map((group) => {
     const [{ comm, awaited }] = group;
     const pid = group.length === 1 && awaited?.pid ? `pid ${awaited.pid}, ` : '';
-    const state = awaited ? STATES[awaited.state] : 'on another machine';
+    const state = awaited?.state ?? 'on another machine';
     return `${formatRanks(group.map(({ rank }) => rank))}${of(comm)} (${pid}${state})`;
   });
   return [...names.slice(0, MAX_NAMED), ...(names.length > MAX_NAMED ? ['others'] : [])].join('; ');
@@ -71,7 +62,7 @@ export function findHolders(
   const passesOn = ({ awaited, waiter }: Edge) =>
     (awaited?.state === 'waiting' || awaited?.state === 'running') &&
     waiting.has(awaited.thread) &&
-    (awaited.thread !== waiter.thread || awaited.state === 'waiting');
+    (awaited.thread !== waiter.thread || awaited.waits.length > 0);
   const distinct = (some: Edge[]) => [...new Map(some.map((edge) => [`${edge.comm.id} ${edge.rank}`, edge])).values()];
   const holders = (some: Edge[]) => some.map(({ comm, rank }) => ({ communicator: comm.id, rank }));
   const of = (comm: CommunicatorStatus) => (communicators.length > 1 ? ` of ${labelOf(comm)}` : '');

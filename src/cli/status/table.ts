@@ -17,6 +17,7 @@ function rowOf({ rank, pid, state, position, lastMessage, waits }: RankStatus): 
     const where = position?.startsWith('in ') && call.startsWith('operation ') ? '' : ` in ${call}`;
     return `${seconds.toFixed(1)} s${whom}${where}${waits.length > 1 ? `, and in ${waits.length - 1} more` : ''}`;
   });
+  if (state === 'waiting' && waits.length === 0) waiting.push('in another communicator');
   return [rank, pid, state, position, lastMessage, waiting[0]].map((cell) => String(cell ?? '-'));
 }
 

@@ -12,14 +12,9 @@ export interface Home {
   readonly identity: string | undefined;
 }
 
-async function open(path: string): Promise<TraceFile> {
+function open(path: string): TraceFile {
   try {
-    const file = new TraceFile(path);
-    await file.ready.catch((error) => {
-      file.close();
-      throw error;
-    });
-    return file;
+    return new TraceFile(path);
   } catch (error) {
     const reason = (error as Error).message;
     throw new Error(`TSCCL_TRACE names ${path}, which ${hostname()} cannot write (${reason}); give another path`);
@@ -31,7 +26,7 @@ export class Destination {
   readonly routes = new Set<Route>();
   readonly #path: string;
   /** Every file that it has opened, by path. */
-  readonly #files = new Map<string, Promise<TraceFile>>();
+  readonly #files = new Map<string, TraceFile>();
   #file: TraceFile | undefined;
   #away = false;
 
@@ -45,19 +40,23 @@ export class Destination {
   }
 
   /** Opens the file, unless it is known to be on another machine. */
-  async lead(machine: string): Promise<Home | null> {
+  lead(machine: string): Home | null {
     if (!this.#file && this.#away) return null;
-    this.#file = await this.#open(this.#file?.path ?? this.#path);
+    this.#file = this.#open(this.#file?.path ?? this.#path);
     return { path: this.#file.path, machine, identity: this.#file.identity };
   }
 
   /** Opens the leader's file if that is within reach, and says whether it is. */
-  async follow(machine: string, home: Home | null): Promise<boolean> {
-    const near = home?.machine === machine && identityOf(home.path) === home.identity;
-    const file = near ? await this.#open(home.path).catch(() => undefined) : undefined;
-    this.#file = file ?? this.#file;
+  follow(machine: string, home: Home | null): boolean {
     this.#away = true;
-    return file !== undefined;
+    if (home?.machine !== machine || identityOf(home.path) !== home.identity) return false;
+    try {
+      this.#file = this.#open(home.path);
+      return true;
+    } catch {
+      // It is another user's, and this rank can send its calls to one that may write it.
+      return false;
+    }
   }
 
   /** Where a route's own collector writes: the file, or an older route to it. */
@@ -66,29 +65,28 @@ export class Destination {
   }
 
   /** The last resort: a file for the ranks of this machine. It has another name, since the folder may be shared. */
-  async sideFile(offset: number): Promise<TraceFile> {
+  sideFile(offset: number): TraceFile {
     const path = `${this.#path}.${hostname()}`;
     const isNew = !this.#files.has(path);
-    const file = await this.#open(path);
+    const file = this.#open(path);
     if (!isNew) return file;
     file.offset = offset;
     warn(`no rank that can write ${this.#path} is left, so the rest of this machine's calls go to ${path}`);
     return file;
   }
 
-  async close(): Promise<void> {
-    for (const file of this.#files.values()) (await file.catch(() => undefined))?.close();
+  close(): void {
+    for (const file of this.#files.values()) file.close();
+    this.#files.clear();
   }
 
   /** A file that has been moved or deleted since the last `init` is made again. */
-  #open(path: string): Promise<TraceFile> {
-    const reopen = (earlier?: TraceFile) => {
-      if (earlier && earlier.identity === identityOf(path)) return earlier;
-      earlier?.close();
-      return open(path);
-    };
-    const file = this.#files.get(path)?.then(reopen, () => reopen()) ?? reopen();
-    this.#files.set(path, Promise.resolve(file));
-    return Promise.resolve(file);
+  #open(path: string): TraceFile {
+    const earlier = this.#files.get(path);
+    if (earlier && earlier.identity === identityOf(path)) return earlier;
+    const file = open(path);
+    earlier?.close();
+    this.#files.set(path, file);
+    return file;
   }
 }

@@ -5,7 +5,7 @@ import { writeLog } from '../../log/output.js';
 export const SEPARATOR = ',\n';
 /** Times are whole ticks, so that slices which must nest or follow each other still do once they are text. */
 export const TICKS_PER_US = 100;
-/** A process's id in the trace starts with one more than its rank, by which viewers then sort. */
+/** A process's id in the trace is made of its rank and its thread, since several jobs may share a file. */
 const PIDS_PER_RANK = 10_000;
 /** With this, every event is shorter than a page. */
 const MAX_TEXT = 600;

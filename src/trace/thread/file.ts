@@ -1,8 +1,7 @@
-// The file is a JSON array to which several threads may append. Each holds a shared lock, so the first to come knows
-// that it may start afresh, and the last to leave that it may close the array. Viewers do not need that bracket.
-import { closeSync, fstatSync, ftruncateSync, openSync, readSync, statSync, writeSync } from 'node:fs';
-import { setTimeout as delay } from 'node:timers/promises';
-import { tryLockAlone, tryLockShared } from '../../os/file-lock.js';
+// The file is a JSON array, complete after every write, to which several threads may add. Each holds a shared lock for
+// as long as it lives, so the first to come knows that it may start afresh.
+import { closeSync, constants, fstatSync, ftruncateSync, openSync, readSync, statSync, writeSync } from 'node:fs';
+import { Lock, tryLock } from '../../os/file-lock.js';
 import { type Batch, banner, now, type Outlet, SEPARATOR, warn } from './events.js';
 
 const HEAD = '[\n{"ph":"M","pid":0,"tid":0,"name":"process_name","args":{"name":"tsccl"}}';
@@ -10,9 +9,13 @@ const TAIL = '\n]\n';
 /** Viewers cannot open much more. */
 const MAX_BYTES = 2 ** 30;
 const PAGE_BYTES = 4096;
-const LOCK_PATIENCE_MS = 5000;
+/** The bytes that are locked. */
+const [IN_USE, WRITING] = [0, 1];
+const LOCK_TRIES = 5000;
 
-/** A write that a kill or a full disk cuts short ends at the end of a page, so no event crosses one. */
+const pause = new Int32Array(new SharedArrayBuffer(4));
+
+/** A write that a kill cuts short ends at the end of a page, so no event crosses one. */
 function paged(text: string, position: number): string {
   let result = '';
   let start = 0;
@@ -40,8 +43,6 @@ export class TraceFile implements Outlet {
   readonly identity: string | undefined;
   offset = 0;
   limit = MAX_BYTES;
-  /** Resolves once it holds its lock. */
-  readonly ready: Promise<void>;
   readonly #fd: number;
   #stopped = false;
 
@@ -49,20 +50,27 @@ export class TraceFile implements Outlet {
     this.path = path;
     // A pipe or a device could not be reopened by the next keeper, and opening one may have effects of its own.
     if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) throw new Error('it is not a regular file');
-    this.#fd = openSync(path, 'a+');
+    const fd = openSync(path, constants.O_RDWR | constants.O_CREAT);
+    this.#fd = fd;
     this.identity = identityOf(path);
-    this.ready = this.#lock();
+    try {
+      this.#alone(() => {
+        const isFirst = tryLock(fd, IN_USE, Lock.Exclusive);
+        tryLock(fd, IN_USE, Lock.Shared);
+        if (!isFirst) return;
+        ftruncateSync(fd);
+        this.#write(HEAD + TAIL, 0);
+      });
+    } catch (error) {
+      closeSync(fd);
+      throw error;
+    }
   }
 
   deliver({ text }: Batch): void {
     if (this.#stopped || text === '') return;
     try {
-      const { size } = fstatSync(this.#fd);
-      this.#stopped = size + text.length > this.limit;
-      const full = `${this.path} has reached its limit of ${this.limit / 2 ** 20} MiB, so later calls are left out`;
-      const pages = paged(this.#stopped ? banner(now(this), full) : text, size);
-      if (writeSync(this.#fd, pages, null, 'latin1') < pages.length) throw new Error('there is no room');
-      if (this.#stopped) warn(full);
+      this.#alone(() => this.#add(text));
     } catch (error) {
       this.#stopped = true;
       warn(`cannot write to ${this.path}, so later calls are left out: ${(error as Error).message}`);
@@ -70,35 +78,46 @@ export class TraceFile implements Outlet {
   }
 
   close(): void {
-    if (tryLockAlone(this.#fd) && !this.#isClosed()) this.#endArray();
     this.#stopped = true;
     closeSync(this.#fd);
   }
 
-  #endArray(): void {
+  #add(text: string): void {
+    const end = this.#endOfEvents();
+    this.#stopped = end + text.length > this.limit;
+    const full = `${this.path} has reached its limit of ${this.limit / 2 ** 20} MiB, so later calls are left out`;
+    if (this.#stopped) warn(full);
     try {
-      writeSync(this.#fd, TAIL);
-    } catch {
-      // It opens without.
+      this.#write(paged((this.#stopped ? banner(now(this), full) : text) + TAIL, end), end);
+    } catch (error) {
+      ftruncateSync(this.#fd, end + TAIL.length);
+      this.#write(TAIL, end);
+      throw error;
     }
   }
 
-  async #lock(): Promise<void> {
-    const fd = this.#fd;
-    if (tryLockAlone(fd)) {
-      ftruncateSync(fd);
-      writeSync(fd, HEAD);
-    }
-    for (const deadline = performance.now() + LOCK_PATIENCE_MS; !tryLockShared(fd); await delay(1)) {
-      if (performance.now() > deadline) throw new Error('another program has locked it');
-    }
-    // The last writer left just as this one came.
-    if (this.#isClosed()) ftruncateSync(fd, fstatSync(fd).size - TAIL.length);
+  #write(text: string, position: number): void {
+    if (writeSync(this.#fd, text, position, 'latin1') < text.length) throw new Error('there is no room');
   }
 
-  #isClosed(): boolean {
-    const end = Buffer.alloc(TAIL.length);
-    readSync(this.#fd, end, 0, end.length, Math.max(fstatSync(this.#fd).size - end.length, 0));
-    return end.toString() === TAIL;
+  /** A writer that was killed in the middle of a write has left no tail. */
+  #endOfEvents(): number {
+    const { size } = fstatSync(this.#fd);
+    const last = Buffer.alloc(TAIL.length);
+    readSync(this.#fd, last, 0, last.length, Math.max(size - last.length, 0));
+    return last.toString() === TAIL ? size - TAIL.length : size;
+  }
+
+  #alone(action: () => void): void {
+    // Tries are counted, and not time, which also passes while the whole job is suspended.
+    for (let tries = 0; !tryLock(this.#fd, WRITING, Lock.Exclusive); tries++) {
+      if (tries === LOCK_TRIES) throw new Error('another process keeps it locked');
+      Atomics.wait(pause, 0, 0, 1);
+    }
+    try {
+      action();
+    } finally {
+      tryLock(this.#fd, WRITING, Lock.None);
+    }
   }
 }

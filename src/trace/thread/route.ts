@@ -58,8 +58,8 @@ export class Route implements Outlet {
     return [...(this.#collector?.callers.values() ?? [])];
   }
 
-  async listen(plan: GatePlan, heartbeatTimeout: number): Promise<number> {
-    return this.#inTurn(async () => (await this.#ownCollector()).listen(plan, heartbeatTimeout));
+  listen(plan: GatePlan, heartbeatTimeout: number): Promise<number> {
+    return this.#ownCollector().listen(plan, heartbeatTimeout);
   }
 
   /** With no keepers, it is its own. */
@@ -145,21 +145,18 @@ export class Route implements Outlet {
     }
     this.#lastOffset = this.offset;
     this.#destination.routes.delete(this);
-    try {
-      await this.#ownCollector();
-    } finally {
-      this.#uplink = undefined;
-    }
+    this.#uplink = undefined;
+    this.#ownCollector();
   }
 
-  async #ownCollector(): Promise<Collector> {
+  #ownCollector(): Collector {
     if (this.#collector) return this.#collector;
     const outlet = this.#destination.outletFor(this);
     if (outlet instanceof Route) {
       this.#through = outlet;
       outlet.#holds++;
     }
-    this.#collector = new Collector(outlet ?? (await this.#destination.sideFile(this.#lastOffset)));
+    this.#collector = new Collector(outlet ?? this.#destination.sideFile(this.#lastOffset));
     if (!outlet) this.#recapped = new WeakSet();
     return this.#collector;
   }

@@ -43,11 +43,11 @@ export class Scribe {
     return this.#destination(path).access;
   }
 
-  lead(path: string, machine: string): Promise<Home | null> {
+  lead(path: string, machine: string): Home | null {
     return this.#destination(path).lead(machine);
   }
 
-  follow(path: string, machine: string, home: Home | null): Promise<boolean> {
+  follow(path: string, machine: string, home: Home | null): boolean {
     return this.#destination(path).follow(machine, home);
   }
 
@@ -108,7 +108,7 @@ export class Scribe {
       const text = `rank ${route.rank} stops writing the calls of ${formatRanks(route.callers)}`;
       route.deliver({ text: banner(now(route), text), spans: [] });
     }
-    await Promise.all([...this.#destinations.values()].map((destination) => destination.close()));
+    for (const destination of this.#destinations.values()) destination.close();
     this.#onEnded();
   }
 
