@@ -1,8 +1,9 @@
 // Ranks that wait on each other are told so, and ranks that only seem to are left alone.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { createUniqueId } from 'tsccl';
 import { NET } from './support/network.js';
-import { onRanks, runScript } from './support/ranks.js';
+import { onRanks, runScript, startScript } from './support/ranks.js';
 
 const SETUPS = { threads: { mode: 'thread' }, processes: {}, sockets: { env: NET } };
 
@@ -35,7 +36,7 @@ describe('ranks that wait on each other', { concurrency: 4 }, () => {
   }
 
   test('in receives lose only those, and a rank outside the cycle loses nothing', async () => {
-    await onRanks({ ranks: 4 }, async (comm) => {
+    await onRanks({ ranks: 4, env: { TSCCL_TIMEOUT: undefined } }, async (comm) => {
       if (comm.rank < 3)
         await failure(comm.recvValue((comm.rank + 1) % 3), 'Mismatch', /rank 2 waits on rank 0/, [0, 1, 2]);
       assert.equal(await comm.allReduce(1, { signal: new AbortController().signal }), 4);
@@ -64,6 +65,18 @@ describe('ranks that seem to wait on each other go on', { concurrency: true }, (
       await comm.sendValue('late', 0);
       return comm.recvValue(0);
     },
+    'a receive behind another has one': async (comm) => {
+      const reply = comm.recvValue(0);
+      await failure(comm.recvValue(0, { timeout: 2500 }), 'Timeout');
+      await comm.sendValue('late', 0);
+      return reply;
+    },
+    'a signal handler will send': async (comm) => {
+      process.on('SIGUSR2', () => comm.sendValue('late', 0));
+      const { spawn } = await import('node:child_process');
+      spawn('sh', ['-c', `sleep 2.5; kill -USR2 ${process.pid}`], { stdio: 'ignore' }).unref();
+      return comm.recvValue(0);
+    },
     "Node's thread pool is at work": async (comm) => {
       const { pbkdf2 } = await import('node:crypto');
       const [start, reply] = [Date.now(), comm.recvValue(0)];
@@ -74,13 +87,42 @@ describe('ranks that seem to wait on each other go on', { concurrency: true }, (
   };
   for (const [name, rescue] of Object.entries(rescues)) {
     test(`when ${name}`, async () => {
+      const env = { TSCCL_TIMEOUT: undefined };
       const body = `async (comm) => comm.rank === 1 ? (${rescue})(comm) : comm.sendValue(comm.recvValueSync(1), 1)`;
-      assert.deepEqual(await onRanks({ ranks: 2 }, body), [undefined, 'late']);
+      assert.deepEqual(await onRanks({ ranks: 2, env }, body), [undefined, 'late']);
+    });
+  }
+
+  test("when the communicator's timeout is short, and ends their receives", async () => {
+    await onRanks({ ranks: 2, env: { TSCCL_TIMEOUT: undefined } }, async (comm) => {
+      const polling = await comm.split({ color: 0, config: { timeout: 2500 } });
+      await failure(polling.recvValue(1 - comm.rank), 'Timeout');
+      await comm.barrier();
+    });
+  });
+
+  for (const call of ['recvValue(1)', 'barrierSync()']) {
+    test(`until they hear that the other has died, after a long ${call}`, async (t) => {
+      const job = { id: createUniqueId(), size: 2 };
+      startScript(
+        t,
+        'process',
+        (job) =>
+          init(job)
+            .then(() => delay(1600))
+            .then(() => process.kill(process.pid, 'SIGKILL')),
+        [{ ...job, rank: 1 }],
+      );
+      const body = `async (job) => {
+        const comm = await init(job);
+        await failure(() => comm.${call}, 'RemoteError', /Rank 1 died/, [1]);
+      }`;
+      assert.deepEqual(await runScript(body, { args: [{ ...job, rank: 0 }] }), { status: 0, stdout: '', stderr: '' });
     });
   }
 
   test('when one was stopped before its message came', async () => {
-    await onRanks({ ranks: 2, args: [LONG] }, async (comm, ms) => {
+    await onRanks({ ranks: 2, args: [LONG], env: { TSCCL_TIMEOUT: undefined } }, async (comm, ms) => {
       if (comm.rank === 1) return comm.sendValueSync(comm.recvValueSync(0), 0);
       await delay(1600);
       const { pid } = comm.peers[1];

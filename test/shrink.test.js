@@ -42,6 +42,16 @@ for (const [where, make] of Object.entries(PLACEMENTS)) {
       assert.deepEqual(await formerRanks(t, await each(comms, (comm) => comm.shrink())), [0, 1, 2, 3, 4]);
     });
 
+    test('gives null to a rank that would exclude those who have already left it out', async (t) => {
+      const [early, late, ...rest] = await make(t);
+      const others = rest.map(({ rank }) => rank);
+      owned(t, [await early.shrink({ exclude: [1, ...others] })]);
+      // Its notice goes before its goodbye.
+      await early.destroy();
+      await failure(late.recvValue(0), 'RemoteError');
+      assert.equal(await late.shrink({ exclude: [0, ...others] }), null);
+    });
+
     test('goes on when a rank that it waits for goes, and when the first to finish drops the parent', async (t) => {
       const [late, ...rest] = await make(t);
       const shrinking = each(rest, (comm) => comm.shrink().finally(() => comm.abort()));

@@ -1,16 +1,19 @@
 // Tells ranks that wait on each other. A call fails only if it is certain that nothing can end the wait: every thread
 // concerned is in a Sync call or has an empty event loop, and has confirmed that after seeing all the others. If one
 // of them could still make another call, there is only a warning.
+import { SETTINGS } from '../config/table.js';
 import { describeKnot, findKnot, type Knot, type LookUp, waitsIn } from '../health/deadlock.js';
-import { notEntered } from '../health/presence.js';
+import { isGone, notEntered } from '../health/presence.js';
 import { hasOnlyThisTimer } from '../os/event-loop.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { hasDataInFlight } from '../transports/net.js';
 import type { Waits } from '../transports/waits.js';
+import { peersOf } from './absentees.js';
 import { openContexts } from './context.js';
 import { giveUp } from './failure.js';
 import type { Operation } from './operation.js';
-import { isBlocking, isStuck, withEngine } from './queue.js';
+import { Role } from './planner.js';
+import { isBlocking, isStuck, queued, withEngine } from './queue.js';
 import { MAX_LISTED, ownWaits, post, progressOf, runningOperations, waitOf } from './waits.js';
 
 const LOOK_MS = 150;
@@ -48,19 +51,35 @@ function isProcessIdle(now: number): boolean {
   return cpu.used - before.used < IDLE_LOAD * (now - before.at);
 }
 
-/** Whether only another rank's next call could end it, and not its own limits, a device, or data on the way. */
+/** Whether only a call of a rank that is still there could end it, and not a device or data on the way. */
 function needsAnotherCall(operation: Operation, now: number): boolean {
-  const { context, turn, call } = operation;
-  if (context.device || call.options.signal || (turn === 0 && call.options.timeout !== undefined)) return false;
-  return turn === 0 || (context.survey.isComplete(turn, now) && notEntered(context.fabric, turn).length > 0);
+  const { context, turn } = operation;
+  const isThere = (rank: number) => !isGone(context.fabric, rank);
+  if (context.device) return false;
+  if (turn === 0) return peersOf(operation).some(isThere);
+  const late = context.survey.isComplete(turn, now) ? notEntered(context.fabric, turn) : [];
+  return late.length > 0 && late.every(isThere);
+}
+
+/** A program that gives a call a signal, or a message a timeout, has its own plan for when nothing comes. */
+function hasOwnLimit({ turn, call: { options } }: Operation): boolean {
+  return options.signal !== undefined || (turn === 0 && options.timeout !== undefined);
+}
+
+/** Whether the program may be about to make another call: after a receive has timed out, or from its event loop. */
+function mayGoOn(pending: readonly Operation[], idle: boolean): boolean {
+  if (pending.some(({ call, timeout }) => call.plan.role === Role.Receive && timeout < SETTINGS.timeout.default))
+    return true;
+  return !isBlocking() && !(idle && hasOnlyThisTimer());
 }
 
 function stuckness(operations: readonly Operation[], now: number): Waits['stuck'] {
   const idle = isProcessIdle(now);
   if (now - stillSince < STUCK_MS || operations.length > MAX_LISTED) return undefined;
-  if (!operations.every((operation) => needsAnotherCall(operation, now))) return undefined;
+  const pending = [...queued.values()].filter(({ settled }) => !settled);
+  if (pending.some(hasOwnLimit) || !operations.every((operation) => needsAnotherCall(operation, now))) return undefined;
   if ([...openContexts].some(({ fabric }) => hasDataInFlight(fabric))) return undefined;
-  return isBlocking() || (idle && hasOnlyThisTimer()) ? 'forGood' : 'forNow';
+  return mayGoOn(pending, idle) ? 'forNow' : 'forGood';
 }
 
 function failIn(knot: Knot, operations: readonly Operation[]): void {
@@ -94,6 +113,7 @@ function hasFailedElsewhere({ digest }: Knot): boolean {
 }
 
 function look(now: number): void {
+  for (const { fabric } of openContexts) fabric.remote?.catchUp();
   const operations = runningOperations();
   const before = ownWaits();
   if (progress !== progressOf(operations) || before.waits.length === 0) stillSince = now;

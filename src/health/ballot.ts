@@ -35,7 +35,7 @@ export class Ballot {
     fabric.remote?.catchUp();
     // A rank decides before it leaves, so look in the opposite order.
     const gone = ranksOf(fabric).filter((other) => other !== rank && isGone(fabric, other));
-    const out = new Set(this.#vote?.out ?? excluded);
+    const out = new Set(this.#vote?.out);
     const votes = new Map<number, Vote>();
     for (const other of ranksOf(fabric).filter((candidate) => candidate !== rank && !out.has(candidate))) {
       const theirs = this.#votesOf(other);

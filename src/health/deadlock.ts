@@ -29,6 +29,7 @@ export function findKnot(thread: number, own: Waits, lookUp: LookUp): Knot | und
   for (const { waits, stuck } of threads.values()) {
     if (!stuck) return undefined;
     for (const { job, helpers } of waits) {
+      if (helpers.length === 0) return undefined;
       for (const [first, last] of helpers.filter((run) => !followed.has(`${job} ${run}`))) {
         followed.add(`${job} ${[first, last]}`);
         for (let rank = first; rank <= last; rank++) {

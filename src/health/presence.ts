@@ -65,6 +65,7 @@ export function departure(fabric: Fabric, gone: readonly number[], waitingIn: st
     [Left.No]: [`died${after}`, 'See why it ended'],
     [Left.Crashed]: [`died${after}`, 'See why it ended'],
     [Left.Vanished]: ['died', 'See why it ended'],
+    [Left.Missing]: ['has ended', 'See why, and that every rank makes the same calls'],
     [Left.Silent]: ['no longer answers heartbeats', 'Check its host and the network, or raise TSCCL_HEARTBEAT_TIMEOUT'],
     [Left.Closed]: [`closed${after}`, 'Every rank must make the same calls before it ends'],
   }[leftOf(fabric, ranks[0])];

@@ -15,10 +15,11 @@ export function findBreach(fabric: Fabric, waitingIn: string): Breach | undefine
   const isCut = (rank: number) => unreachable?.has(rank) || fabric.linksTo(rank).some(hasEnded);
   const peer = unreachable && ranksOf(fabric).find((rank) => isCut(rank) && !isGone(fabric, rank));
   if (peer === undefined) return undefined;
-  const { reason, certain } = unreachable?.get(peer) ?? {
-    reason: `rank ${peer}: the connection broke`,
-    certain: false,
-  };
-  const message = `Rank ${fabric.rank}, in ${waitingIn}, cannot reach ${reason}. Check the network between the two`;
-  return { verdict: { code: 'RemoteError', message, ranks: [peer] }, certain };
+  const { reason, kind } = unreachable?.get(peer) ?? { reason: `rank ${peer}: the connection broke`, kind: 'unsure' };
+  const what = `Rank ${fabric.rank}, in ${waitingIn}, cannot reach ${reason}`;
+  const verdict: Verdict =
+    kind === 'own'
+      ? { code: 'SystemError', message: what.replace(/(; raise .*)?$/, '; raise `ulimit -n`'), ranks: [] }
+      : { code: 'RemoteError', message: `${what}. Check the network between the two`, ranks: [peer] };
+  return { verdict, certain: kind !== 'unsure' };
 }

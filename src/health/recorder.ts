@@ -52,7 +52,7 @@ export function lastMessageOf(member: number): string | undefined {
 export function lastCalls(fabric: Fabric, isKnown: (rank: number) => boolean): string {
   const positions = ranksOf(fabric).map((rank) => {
     const left = leftOf(fabric, rank);
-    if (left === Left.Vanished || left === Left.Silent) return 'lost';
+    if (left >= Left.Vanished) return 'lost';
     if (!isKnown(rank)) return undefined;
     return `${isGone(fabric, rank) ? (left === Left.Closed ? 'closed ' : 'died ') : ''}${positionOf(fabric.member(rank))}`;
   });

@@ -1,7 +1,7 @@
 // Ranks on different nodes learn of each other's failures, departures and calls from notices, which every rank relays.
 import type { Standing } from '../engine/call-log.js';
 import type { Left } from '../transports/layout.js';
-import type { SharedVerdict, Vote } from '../transports/remote.js';
+import type { Obstacle, SharedVerdict, Vote } from '../transports/remote.js';
 import type { Waits } from '../transports/waits.js';
 
 /** A rank's latest word on one communicator. It replaces that rank's earlier ones. */
@@ -57,6 +57,6 @@ export interface Enrolment {
 /** What the network thread tells the calling thread, unasked. */
 export interface News {
   readonly notice?: Notice;
-  readonly unreachable?: { comm: number; peer: number; reason: string; certain: boolean };
+  readonly unreachable?: { comm: number; peer: number } & Obstacle;
   readonly log?: string;
 }

@@ -4,7 +4,7 @@ import { giveState, takeState } from '../memory/records.js';
 import { views } from '../memory/window.js';
 import { MEMBER_BYTES } from '../transports/geometry.js';
 import { Left, Member } from '../transports/layout.js';
-import type { Remote, SharedVerdict, Vote } from '../transports/remote.js';
+import type { Obstacle, Remote, SharedVerdict, Vote } from '../transports/remote.js';
 import { catchUp } from './channel.js';
 import type { Network } from './network.js';
 import type { Enrolment, Report } from './notices.js';
@@ -16,7 +16,7 @@ const COPY_CELLS = (MEMBER_BYTES - Member.Verdict) / 8;
 
 /** One communicator's share of an endpoint's network. */
 export class Outpost implements Remote {
-  readonly unreachable = new Map<number, { reason: string; certain: boolean }>();
+  readonly unreachable = new Map<number, Obstacle>();
   readonly catchUp = catchUp;
   onVerdict = (_verdict: SharedVerdict): void => {};
   readonly #network: Network;

@@ -13,11 +13,12 @@ function findLoop(): Uint32Array {
 }
 
 /**
- * From a timer's callback: whether nothing but that timer keeps this thread's event loop alive. Node's own list of
+ * From a timer's callback: whether nothing but that timer keeps this thread's event loop alive, and no signal is awaited. Node's own list of
  * resources leaves out the work in its thread pool, so libuv is asked too.
  */
 export function hasOnlyThisTimer(): boolean {
   if ('bun' in process.versions || 'deno' in process.versions) return false;
+  if (process.eventNames().some((name) => /^SIG(?!WINCH)/.test(String(name)))) return false;
   loop ??= findLoop();
   const scheduled = process.getActiveResourcesInfo().filter((name) => name === 'Timeout' || name === 'Immediate');
   // All timers share one handle, which is stopped while they run.

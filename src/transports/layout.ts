@@ -167,8 +167,9 @@ export const enum Left {
   No,
   Closed,
   Crashed,
-  /** These two are said of a rank on another node: its connections have closed, or its host does not answer. */
+  /** These are said of a rank on another node: its connections closed, it no longer listens, its host does not answer. */
   Vanished,
+  Missing,
   Silent,
 }
 

@@ -16,6 +16,12 @@ export interface Vote {
   readonly regions?: readonly number[];
 }
 
+/** Why a socket cannot reach a peer. `unsure` if the peer may simply have left, and `own` if this rank is at fault. */
+export interface Obstacle {
+  readonly reason: string;
+  readonly kind: 'unsure' | 'peer' | 'own';
+}
+
 /** What stands in for shared memory between one rank and the ranks of its communicator on other nodes. */
 export interface Remote {
   /** The address of a copy of a remote member's block. It is only as recent as that member's last notice. */
@@ -25,7 +31,7 @@ export interface Remote {
   /** Starts connecting a link. Only the rank that sends needs to. */
   dial(channel: number, peer: number): void;
   /** The peers that sockets cannot reach, and why. */
-  readonly unreachable: ReadonlyMap<number, { readonly reason: string; readonly certain: boolean }>;
+  readonly unreachable: ReadonlyMap<number, Obstacle>;
   /** Takes in the notices that have come, without the event loop. */
   catchUp(): void;
   /** Has every rank keep this one told of its calls, until this one has finished a turn. */

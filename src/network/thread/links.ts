@@ -5,9 +5,10 @@ import { addressOf, close } from '../../os/libc.js';
 import { discardInput, duplicate, isDelivering, send, setTrafficClass, Transfer } from '../../os/socket.js';
 import type { Wire } from '../../sockets/wire.js';
 import { Dial } from '../../transports/layout.js';
+import type { Obstacle } from '../../transports/remote.js';
 import type { Enrolment } from '../notices.js';
 import { watchForSilence } from './heartbeats.js';
-import { descriptorOf, type Reach, type Talk } from './talk.js';
+import { descriptorOf, isOwnFault, type Reach, type Talk } from './talk.js';
 
 const { i32 } = views;
 
@@ -24,8 +25,7 @@ interface Socket {
 export interface LinkEvents {
   /** Wakes the executor. */
   connected(): void;
-  /** Unless `certain`, the peer may simply have left. */
-  unreachable(peer: number, reason: string, certain: boolean): void;
+  unreachable(peer: number, obstacle: Obstacle): void;
 }
 
 /** Waits for something that no event tells of. */
@@ -65,7 +65,7 @@ export class Links {
       this.#publish(word, fd);
     } catch (error) {
       // The peer's own attempt may have worked.
-      if (Atomics.load(i32, word) === Dial.None) this.#cannotConnect(peer, error, false);
+      if (Atomics.load(i32, word) === Dial.None) this.#cannotConnect(peer, error);
     } finally {
       signal.removeEventListener('abort', hangUp);
       hangUp();
@@ -87,7 +87,7 @@ export class Links {
       await until(() => signal.aborted || discardInput(fd, go.byteLength) !== Transfer.WouldBlock);
       if (!signal.aborted) this.#publish(word, fd);
     } catch (error) {
-      this.#cannotConnect(peer, error, true);
+      this.#cannotConnect(peer, error);
     }
   }
 
@@ -96,18 +96,16 @@ export class Links {
     this.#closing.abort();
     const deadline = performance.now() + patience;
     const closing = this.#sockets.map(async (socket) => {
-      await until(() => {
-        discardInput(socket.fd, 2 ** 30);
-        return socket.silent || !isDelivering(socket.fd) || performance.now() >= deadline;
-      });
+      await until(() => socket.silent || !isDelivering(socket.fd) || performance.now() >= deadline);
       socket.unwatch();
       close(socket.fd);
     });
     await Promise.all(closing);
   }
 
-  #cannotConnect(peer: number, error: unknown, certain: boolean): void {
-    this.#events.unreachable(peer, `rank ${peer}: ${(error as Error).message}`, certain);
+  #cannotConnect(peer: number, error: unknown): void {
+    const reason = `rank ${peer}: ${(error as Error).message}`;
+    this.#events.unreachable(peer, { reason, kind: isOwnFault(error) ? 'own' : 'unsure' });
   }
 
   #wordOf(channel: number, peer: number): number {
@@ -121,11 +119,8 @@ export class Links {
       const fd = duplicate(descriptorOf(wire));
       const unwatch = watchForSilence(fd, heartbeatTimeout, () => {
         socket.silent = true;
-        this.#events.unreachable(
-          peer,
-          `rank ${peer}: its host has acknowledged nothing for ${heartbeatTimeout} ms`,
-          true,
-        );
+        const reason = `rank ${peer}: its host has acknowledged nothing for ${heartbeatTimeout} ms`;
+        this.#events.unreachable(peer, { reason, kind: 'peer' });
       });
       const socket = { fd, unwatch, silent: false };
       this.#sockets.push(socket);

@@ -6,7 +6,7 @@ import { Left } from '../../transports/layout.js';
 import type { Notice } from '../notices.js';
 import { Board } from './board.js';
 import { watchForSilence } from './heartbeats.js';
-import { descriptorOf, type Reach, type Talk } from './talk.js';
+import { descriptorOf, isOwnFault, type Reach, type Talk } from './talk.js';
 
 /** A rank that has stopped listening may have said goodbye by another way, which gets this long to arrive. */
 const GOODBYE_MS = 500;
@@ -17,7 +17,7 @@ interface Line {
   readonly rank: number;
   readonly wire: Wire<Talk>;
   readonly unsent: Notice[];
-  readonly pinged: (() => void)[];
+  readonly pinged: { readonly at: number; resolve(): void }[];
 }
 
 export class Relay {
@@ -88,18 +88,18 @@ export class Relay {
     } catch {
       // A rank that was leaving said so in its first message.
       if (heard || silent) this.#declare(rank, silent ? Left.Silent : Left.Vanished);
-      else this.#miss(rank, Left.Vanished);
+      else this.#miss(rank, Left.Missing);
     } finally {
       this.#lines.delete(line);
       wire.socket.destroySoon();
-      for (const resolve of line.pinged) resolve();
+      for (const { resolve } of line.pinged) resolve();
       this.#mendQuietly();
     }
   }
 
   #hear(line: Line, { notices = [], ping, pong }: Talk): void {
     for (const notice of notices) this.#spread(notice, line);
-    if (pong) line.pinged.shift()?.();
+    if (pong) line.pinged.shift()?.resolve();
     if (!ping) return;
     this.#flush(line);
     line.wire.send({ pong: true });
@@ -122,8 +122,11 @@ export class Relay {
     return Promise.all(
       [...this.#lines].map((line) => {
         this.#flush(line);
+        const at = performance.now();
+        // A rank that is stopped is waited for only once.
+        if (at - (line.pinged[0]?.at ?? at) >= CONFIRM_MS / 2) return undefined;
         line.wire.send({ ping: true });
-        return new Promise<void>((resolve) => line.pinged.push(resolve));
+        return new Promise<void>((resolve) => line.pinged.push({ at, resolve }));
       }),
     );
   }
@@ -158,7 +161,8 @@ export class Relay {
       wire.send({ relay: this.#rank });
       void this.serve(wire, rank);
     } catch (error) {
-      this.#miss(rank, (error as { refused?: boolean }).refused ? Left.Vanished : Left.Silent);
+      if (isOwnFault(error)) await delay(GOODBYE_MS);
+      else this.#miss(rank, (error as { refused?: boolean }).refused ? Left.Missing : Left.Silent);
       throw new Error(`rank ${rank}: ${(error as Error).message}`);
     } finally {
       this.#dialling.delete(rank);

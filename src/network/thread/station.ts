@@ -1,9 +1,10 @@
 import { EventEmitter, once } from 'node:events';
+import { setTimeout as delay } from 'node:timers/promises';
 import type { NetworkSettings } from '../../config/settings.js';
 import type { Standing } from '../../engine/call-log.js';
 import { ring } from '../../os/bell.js';
 import { openGate } from '../../sockets/gate.js';
-import { reach } from '../../sockets/reach.js';
+import { type ReachError, reach } from '../../sockets/reach.js';
 import type { Wire } from '../../sockets/wire.js';
 import type { SharedVerdict, Vote } from '../../transports/remote.js';
 import type { Waits } from '../../transports/waits.js';
@@ -11,7 +12,9 @@ import type { Contact, Enrolment, News, Notice } from '../notices.js';
 import { Links } from './links.js';
 import { Relay } from './relay.js';
 import { Reporter } from './reporter.js';
-import type { Reach, Talk } from './talk.js';
+import { isOwnFault, type Reach, type Talk } from './talk.js';
+
+const REDIAL_MS = 200;
 
 export interface StationOptions {
   readonly rank: number;
@@ -34,6 +37,8 @@ export class Station {
   readonly #ready = new EventEmitter();
   readonly #waiting = new Set<Wire<Talk>>();
   #contacts: readonly Contact[] | undefined;
+  /** How long to keep dialling a rank that does not answer. At the start that is a wrong address, and later a cut. */
+  #patience = 0;
   #gate: { close(): void } | undefined;
 
   constructor(options: StationOptions, tell: (news: News) => void) {
@@ -52,17 +57,18 @@ export class Station {
     return gate.port;
   }
 
-  start(contacts: readonly Contact[]): Promise<void> {
+  async start(contacts: readonly Contact[]): Promise<void> {
     this.#contacts = contacts;
     this.#ready.emit('started');
-    return this.#relay.mend();
+    await this.#relay.mend();
+    this.#patience = this.#options.heartbeatTimeout;
   }
 
   enrol(enrolment: Enrolment): void {
     const { comm } = enrolment;
     const links = new Links(enrolment, this.#reach, {
       connected: () => ring(this.#options.bell),
-      unreachable: (peer, reason, certain) => this.#tell({ unreachable: { comm, peer, reason, certain } }),
+      unreachable: (peer, obstacle) => this.#tell({ unreachable: { comm, peer, ...obstacle } }),
     });
     this.#communicators.set(comm, { links, reporter: new Reporter(enrolment, this.#relay) });
     for (const notice of this.#relay.board.about(comm)) this.#hear(notice);
@@ -114,9 +120,16 @@ export class Station {
     return `${this.#options.secret} ${rank}`;
   }
 
-  readonly #reach: Reach = (rank, signal) => {
+  readonly #reach: Reach = async (rank, signal) => {
     const { addresses, port } = (this.#contacts as Contact[])[rank];
-    return reach<Talk>({ addresses, port, secret: this.#secretOf(rank), signal });
+    for (const end = performance.now() + this.#patience; ; await delay(REDIAL_MS)) {
+      try {
+        return await reach<Talk>({ addresses, port, secret: this.#secretOf(rank), signal });
+      } catch (error) {
+        if ((error as ReachError).refused || isOwnFault(error) || signal.aborted || performance.now() >= end)
+          throw error;
+      }
+    }
   };
 
   #hear(notice: Notice): void {

@@ -19,3 +19,8 @@ export type Reach = (rank: number, signal: AbortSignal) => Promise<Wire<Talk>>;
 export function descriptorOf({ socket }: Pick<Wire, 'socket'>): number {
   return (socket as unknown as { _handle: { fd: number } })._handle.fd;
 }
+
+/** Whether a connection failed because this process is out of descriptors. */
+export function isOwnFault(error: unknown): boolean {
+  return /\bE[MN]FILE\b/.test((error as Error).message);
+}
