@@ -235,7 +235,12 @@ test('the benchmark pairs samples by round and compares with the fastest peer', 
     [4, 4, 40],
   ];
   assert.equal(ratioToFastest([1, 1, 10], peers), 3);
-  const result = (bytes, ratio) => ({ ranks: 2, bytes, ratios: { 'alloc/sync': ratio, 'plain/sync': 2 * ratio } });
+  const result = (bytes, ratio) => ({
+    transport: 'shm',
+    ranks: 2,
+    bytes,
+    ratios: { 'alloc/sync': ratio, 'plain/sync': 2 * ratio },
+  });
   const [alloc, plain] = summary([result(4096, 0.1), result(16384, 1), result(2 ** 26, 16)]);
   assert.match(alloc, /16 KiB to 64 MiB +minimum 1.00 \(target 2: MISSED\), geometric mean 4.00 \(target 3: met\)/);
   assert.match(plain, /minimum 2.00 \(target 1.2: met\), geometric mean 8.00/);
