@@ -33,6 +33,8 @@ export interface JobSpec {
   readonly nodeOptions?: readonly string[];
   /** A rank's changes to this process's environment; `undefined` unsets. */
   readonly env?: (rank: number) => NodeJS.ProcessEnv;
+  /** Takes the place of printing, for a job that goes on after failures. */
+  readonly announce?: (text: string, failure?: Failure) => void;
   readonly onNote?: (rank: number, value: unknown) => void;
 }
 
@@ -55,6 +57,7 @@ export class Job {
   readonly id = localId();
 
   readonly #spec: JobSpec;
+  readonly #announce: NonNullable<JobSpec['announce']>;
   readonly #over = new AbortController();
   readonly #outputs = [new MergedOutput(process.stdout), new MergedOutput(process.stderr)];
   readonly #results = new Map<number, unknown>();
@@ -74,6 +77,7 @@ export class Job {
 
   constructor(spec: JobSpec) {
     this.#spec = spec;
+    this.#announce = spec.announce ?? ((text) => console.error(text));
     this.done = new Promise((resolve) => {
       this.#resolve = resolve;
     });
@@ -173,10 +177,10 @@ export class Job {
     if (this.#stopping || this.#dismissed.has(rank) || !this.#hasMembers) return;
     const { maxRestarts = 0 } = this.#spec;
     if (this.#restarts++ === maxRestarts) {
-      console.error(`tsccl: stopping the job, which has had all of its ${maxRestarts} restarts`);
+      this.#announce(`tsccl: stopping the job, which has had all of its ${maxRestarts} restarts`);
       return this.#giveUp(this.#losses.first);
     }
-    console.error(`tsccl: replacing rank ${rank} (restart ${this.#restarts} of ${maxRestarts})`);
+    this.#announce(`tsccl: replacing rank ${rank} (restart ${this.#restarts} of ${maxRestarts})`);
     this.#threw.delete(rank);
     this.#results.delete(rank);
     this.#seats.set(rank, 0);
@@ -200,7 +204,7 @@ export class Job {
   #fail(failure: Failure): void {
     if (this.#stopping || this.#dismissed.has(failure.rank)) return;
     if ((this.#spec.onFailure ?? 'stop') !== 'stop') {
-      console.error(accountOfFailure(failure));
+      this.#announce(accountOfFailure(failure), failure);
       this.#losses.add(failure);
     } else if (!isEcho(failure.thrown)) {
       this.#giveUp(failure);

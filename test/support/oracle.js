@@ -105,7 +105,7 @@ function largestOf(type) {
 }
 
 /** A seeded source of unsigned 32-bit numbers: a counter, scrambled. */
-function generator(seed) {
+export function generator(seed) {
   const scramble = (word) => {
     const once = Math.imul(word ^ (word >>> 16), 0x7feb352d);
     const twice = Math.imul(once ^ (once >>> 15), 0x846ca68b);

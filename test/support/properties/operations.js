@@ -223,3 +223,20 @@ export function prepare(comm, setup, call) {
 export function start(comm, calls) {
   return calls.map(([method, ...args]) => comm[method](...args));
 }
+
+/** Makes a call and checks it, on a rank that has a thread to itself. */
+export async function perform(comm, setup, call) {
+  const { calls, verify } = prepare(comm, setup, call);
+  // In a blocking call, the ranks that take the other form show that the two mix.
+  const blocks = call.form === 'blocking' && (call.seed % 4 > 0 || comm.rank % 2 === 0);
+  const results = start(comm, blocks ? calls.slice(0, -1) : calls);
+  // If the blocking call throws, nothing awaits these.
+  for (const result of results) result.catch(() => {});
+  if (blocks) {
+    const [method, ...args] = calls.at(-1);
+    results.push(comm[`${method}Sync`](...args));
+  }
+  verify(await Promise.all(results));
+  // Otherwise a rank that is ahead could have its next message taken by this receive.
+  if (call.operation.endsWith('Any')) await comm.barrier();
+}
