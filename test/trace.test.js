@@ -9,6 +9,7 @@ import { createUniqueId, init } from 'tsccl';
 import { changeEnv } from '../dist/test/environment.js';
 import { banner } from '../dist/trace/thread/events.js';
 import { TraceFile } from '../dist/trace/thread/file.js';
+import { makeHosts, noHosts } from './support/hosts.js';
 import { failure, PATIENCE } from './support/kit.js';
 import { fixture, start, until } from './support/processes.js';
 import { runScript } from './support/ranks.js';
@@ -86,6 +87,18 @@ describe('a trace', { concurrency: 2 }, () => {
     assert.deepEqual(waitsIn(/^receives/), ['waiting for rank 1']);
     assert.ok(arrows.some(({ ph, rank }) => ph === 's' && rank === 2));
     assert.ok(calls.at(-1).end - calls[0].ts < 3 * PATIENCE * 1000);
+  });
+
+  test('is one file on hosts that share no folder', { skip: noHosts }, async (t) => {
+    const { hosts } = await makeHosts(t, 2);
+    const path = '/dev/shm/trace.json';
+    const job = { NCCL_COMM_ID: `${hosts[0].ipv4}:29500`, TSCCL_SECRET: 'known to both hosts', TSCCL_SIZE: '2' };
+    const script = [fixture('ranks/script.js'), 'async () => (await init()).barrier()', '[]'];
+    await succeed(
+      hosts.map((host, rank) => host.startNode(t, script, { ...job, TSCCL_RANK: rank, TSCCL_TRACE: path })),
+    );
+    assert.equal(hosts[0].run(['cat', path]).match(/"name":"barrier"/g).length, 2);
+    assert.equal(hosts[1].run(['ls', dirname(path)]), '');
   });
 
   test('goes on through the death of rank 0, shrink and grow', async (t) => {

@@ -12,7 +12,7 @@ export class Delays {
   /** The cells of the parts that have come, by call. */
   #young = new Map<string, number[]>();
   #old = new Map<string, number[]>();
-  #parts = 0;
+  #unmatched = 0;
   /** Other keepers number their arrows from elsewhere. */
   #arrow = Math.floor(Math.random() * 2 ** 20) * 2 ** 32;
 
@@ -23,14 +23,14 @@ export class Delays {
       const key = `${spans[span + Span.Region]} ${spans[span + Span.From]} ${spans[span + Span.To]} ${spans[span + Span.Number]}`;
       const parts = this.#young.get(key) ?? this.#old.get(key) ?? [];
       for (let cell = 0; cell < Span.Size; cell++) parts.push(spans[span + cell]);
+      this.#unmatched++;
       if (parts.length === spans[span + Span.Parties] * Span.Size) {
         this.#young.delete(key) || this.#old.delete(key);
+        this.#unmatched = Math.max(this.#unmatched - parts.length / Span.Size, 0);
         text += this.#draw(parts);
       } else if (parts.length === Span.Size) this.#young.set(key, parts);
-      if (++this.#parts < GENERATION) continue;
-      this.#parts = 0;
-      if (this.#young.size * spans[span + Span.Parties] >= GENERATION)
-        [this.#old, this.#young] = [this.#young, new Map()];
+      if (this.#unmatched < GENERATION) continue;
+      [this.#old, this.#young, this.#unmatched] = [this.#young, new Map(), 0];
     }
     return text;
   }

@@ -4,8 +4,8 @@ import type { Destination } from './destination.js';
 import { type Batch, type Outlet, warn } from './events.js';
 import { type Keeper, Uplink } from './uplink.js';
 
-/** With this much text waiting for a keeper that is slow or stopped, calls are dropped. */
-const MAX_BACKLOG_BYTES = 8 * 2 ** 20;
+/** With this much text waiting for a keeper that is slow or stopped, calls are dropped. A full ring makes less. */
+const MAX_BACKLOG_BYTES = 16 * 2 ** 20;
 const PING_MS = 500;
 
 export class Route implements Outlet {
