@@ -75,8 +75,9 @@ export class Timeline {
       return;
     }
     // A call may fail while it is queued behind the one that is running.
-    const wasRunning = lane.startedAt === startedAt;
-    if (!wasRunning && lane.startedAt !== undefined) return;
+    if (lane.startedAt !== undefined && lane.startedAt !== startedAt) {
+      return this.#mark(lane, ticksOf(startedAt, this.route), 'a later call failed before its turn');
+    }
     lane.startedAt = undefined;
     if (lane.shownAt === undefined && this.route.isCongested) return void this.#shed++;
 
