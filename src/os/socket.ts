@@ -128,5 +128,6 @@ export function awaitUnsent(fd: number, again: boolean): number {
   const sent = queued[0] === 0;
   if (sent === Boolean(again)) setOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, sent ? 0 : 1);
   if (sent) return 1;
-  return isDelivering(fd) ? Transfer.WouldBlock : Transfer.Failed;
+  readInfo(fd);
+  return infoBytes[0] === TCP_CLOSE ? Transfer.Failed : Transfer.WouldBlock;
 }
