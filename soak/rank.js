@@ -95,7 +95,7 @@ class Member {
     for (const end = this.#progress.operations + calm; this.#progress.operations < end; )
       await step({ variety: VARIETY, spoil });
     if (sabotage === 'hang' && slot === 0) sleep(Infinity);
-    if (sabotage === 'blame' && slot === 0) comm.abort();
+    if (sabotage === 'blame' && slot === 0) return this.#abort();
     // Nobody is to time out for being behind.
     if (kind === 'freeze') await comm.barrier();
     if (slot === victim && (await this.#suffer(kind, comm))) return;
@@ -113,11 +113,14 @@ class Member {
     if (kind === 'crash') await new Promise(() => setImmediate(() => assert.fail('a crash, on purpose')));
     if (kind === 'pause') sleep(Math.random() * 100);
     if (kind === 'freeze') while (!comm.error) sleep(20);
-    if (kind !== 'abort') return false;
-    comm.abort();
+    if (kind === 'abort') await this.#abort();
+    return kind === 'abort';
+  }
+
+  async #abort() {
+    this.#child?.abort();
     this.#comm.abort();
     await this.#rejoin();
-    return true;
   }
 
   async #recover({ code, ranks, message }) {
@@ -138,8 +141,7 @@ class Member {
   }
 
   async #moveTo(comm) {
-    if (this.#session.sabotage === 'leak') await comm.split({ color: 0 }).catch(() => {});
-    await this.#comm.destroy();
+    if (this.#session.sabotage !== 'leak') await this.#comm.destroy();
     this.#comm = comm;
     this.#names = comm.parentRanks.map((rank) => this.#names[rank]);
   }

@@ -6,6 +6,7 @@ import { isFatal } from './plan.js';
 import { randomOf } from './random.js';
 
 const RANK = fileURLToPath(new URL('./rank.js', import.meta.url));
+const START_MS = 60_000;
 const DIARY_LINES = 120;
 
 export class Session {
@@ -17,6 +18,7 @@ export class Session {
   #job;
   #random;
   #watchdog;
+  #patience;
   #starts = 0;
   #round = 0;
   #roster = '';
@@ -36,7 +38,8 @@ export class Session {
   async run(session, patience) {
     const { mode, ranks, env, nodes } = this.#setup;
     this.#random = randomOf(session.seed);
-    this.#watchdog = setTimeout(() => this.#fail(`a hang: no round has started for ${patience} ms`), patience);
+    this.#patience = patience;
+    this.#watch(Math.max(patience, START_MS));
     this.#job = new Job({
       ...{ task: { kind: 'function', file: RANK, args: [session] }, ranks, mode, needsResult: true },
       ...{ onFailure: 'replace', maxRestarts: Infinity, gracePeriod: 1000, prefix: true },
@@ -82,7 +85,12 @@ export class Session {
     if (round <= this.#round) return;
     this.#judge(time - 1000);
     [this.#round, this.#roster, this.figures.operations] = [round, `${names}`, operations];
-    this.#watchdog.refresh();
+    this.#watch(this.#patience);
+  }
+
+  #watch(ms) {
+    clearTimeout(this.#watchdog);
+    this.#watchdog = setTimeout(() => this.#fail(`a hang: no round has started for ${ms} ms`), ms);
   }
 
   #harm(slot, note) {

@@ -18,7 +18,7 @@ describe('the soak', { concurrency: 2, timeout: 120_000 }, () => {
 
   for (const [sabotage, message] of [
     ['result', /AssertionError.*element \d+ of \d+ is/],
-    ['hang --patience 1500', /a hang/],
+    ['hang --patience 1000', /In round 1, a hang: no round has started for 1000 ms/],
   ]) {
     test(`fails with --sabotage ${sabotage}`, async (t) => {
       const { status, stdout } = await soak(
