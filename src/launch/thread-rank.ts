@@ -1,5 +1,6 @@
 import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from 'node:worker_threads';
 import { Boot, forbidLoading } from '../os/loading.js';
+import { Status } from '../transports/status.js';
 import type { Exit, OutputName, Rank, RankSetup, Report, Task } from './protocol.js';
 import { describeThrown } from './thrown.js';
 
@@ -13,6 +14,8 @@ export interface ThreadData {
   readonly unwritten: Int32Array;
   /** A {@link Boot}: terminating a thread while it binds libc would abort the process. */
   readonly boot: Int32Array;
+  /** The address of the thread's lifeline, while that is mapped. A thread that is terminated cannot unmap it. */
+  readonly tscclLifeline: BigInt64Array;
 }
 
 export type ThreadMessage = Report | { readonly kind: OutputName; readonly chunk: Uint8Array };
@@ -22,12 +25,13 @@ export function startThreadRank(setup: RankSetup): Rank {
   const { port1: inbox, port2: port } = new MessageChannel();
   const unwritten = new Int32Array(new SharedArrayBuffer(4));
   const boot = new Int32Array(new SharedArrayBuffer(4));
+  const tscclLifeline = new BigInt64Array(new SharedArrayBuffer(8));
   // A worker inherits `--input-type`, which forbids starting from a file.
   const worker = new Worker(`import(${JSON.stringify(ENTRY)})`, {
     eval: true,
     env: setup.env,
     stdin: setup.stdin,
-    workerData: { task: setup.task, port, unwritten, boot } satisfies ThreadData,
+    workerData: { task: setup.task, port, unwritten, boot, tscclLifeline } satisfies ThreadData,
     transferList: [port],
   });
   const { stdin } = worker;
@@ -58,7 +62,11 @@ export function startThreadRank(setup: RankSetup): Rank {
 
   inbox.on('message', receive);
   worker.on('error', (error) => setup.onReport({ kind: 'threw', thrown: describeThrown(error) }));
-  worker.on('exit', finish);
+  worker.on('exit', async (code) => {
+    const page = Number(tscclLifeline[0]);
+    if (page !== 0) (await import('../os/pages.js')).munmap(page, Status.Bytes);
+    finish(code);
+  });
 
   return {
     signal: () => {},

@@ -2,6 +2,7 @@
 // of this thread shares one view of it.
 import { randomInt } from 'node:crypto';
 import { readlinkSync } from 'node:fs';
+import { workerData } from 'node:worker_threads';
 import { CollectiveError } from '../errors/collective-error.js';
 import { Bulletin } from '../memory/bulletin.js';
 import { heapFile } from '../memory/heap.js';
@@ -12,25 +13,10 @@ import { close } from '../os/libc.js';
 import { dropLifeline, holdLifeline, isHeld } from '../os/lifeline.js';
 import { createMemoryFile, HUGE_PAGE, mapFile, munmap, PAGE, roundUp } from '../os/pages.js';
 import { Near } from './layout.js';
+import { Status } from './status.js';
 import type { Waits } from './waits.js';
 
 const { f64 } = views;
-
-/** Byte offsets in a neighbour's status page. */
-export const enum Status {
-  Asleep = 0,
-  Core = 4,
-  /** Float64s: when it last woke while waiting, by `Date.now()`, and its id. */
-  Pulse = 64,
-  Id = 128,
-  /** An int64: where it has mapped its lifeline. */
-  LifelinePage = 136,
-  /** Text that is equal for the threads of one process. */
-  Process = 160,
-  Lifeline = 256,
-  Waits = 1024,
-  Bytes = 65536,
-}
 
 /** A waiting thread wakes at least every 200 ms. */
 const LOST_PULSE_MS = 500;
@@ -79,9 +65,9 @@ export class Neighbour {
     created.#process.write(`${process.pid} ${readlinkSync('/proc/self/ns/pid')}`);
     // A worker's window is gone before its thread ends, which is when the kernel looks for the lifeline.
     const page = mapFile(0, Status.Bytes, status, 0);
-    created.#lifelinePage[0] = BigInt(page);
     holdLifeline(page + Status.Lifeline);
     self = created;
+    created.#lifelinePage[0] = BigInt(page);
     return created;
   }
 
@@ -155,7 +141,9 @@ export class Neighbour {
   }
 
   get #lifelinePage(): BigInt64Array {
-    return new BigInt64Array(memory.buffer, this.#status + Status.LifelinePage, 1);
+    // Our launcher unmaps the page of a worker that it started, which may have no neighbour to do so.
+    const launchers = this === self ? workerData?.tscclLifeline : undefined;
+    return launchers ?? new BigInt64Array(memory.buffer, this.#status + Status.LifelinePage, 1);
   }
 
   /** Only the first to ask gets it. */

@@ -9,7 +9,7 @@ import { base, memory, reserve, views } from '../../memory/window.js';
 import { isHeld } from '../../os/lifeline.js';
 import { HEADER_BYTES, MEMBER_BYTES } from '../../transports/geometry.js';
 import { Header, type Left, Member } from '../../transports/layout.js';
-import { Status } from '../../transports/neighbour.js';
+import { Status } from '../../transports/status.js';
 import type { Waits } from '../../transports/waits.js';
 import { leadsTo, type RegionFile, unlessGone } from './processes.js';
 
