@@ -1,4 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { Session } from 'node:inspector/promises';
+import { isMainThread } from 'node:worker_threads';
 import { collectGarbage, descriptors, sharedBytes, sharedMappings } from '../test/support/kit.js';
 
 /** Milliseconds on a clock that all processes share. */
@@ -12,8 +14,24 @@ const WARM_OPERATIONS = 40_000;
 /** With fewer samples nothing is said about leaks. */
 const MIN_SAMPLES = 9;
 
+/**
+ * Has every worker of this process collect its garbage soon, which only the main thread can ask for. A network thread
+ * otherwise goes a hundred rounds without, and that looks like a leak.
+ */
+export async function collectInWorkers() {
+  const inspector = new Session();
+  inspector.connect();
+  const message = JSON.stringify({ id: 1, method: 'HeapProfiler.collectGarbage' });
+  inspector.on('NodeWorker.attachedToWorker', ({ params: { sessionId } }) => {
+    inspector.post('NodeWorker.sendMessageToWorker', { sessionId, message }).catch(() => {});
+  });
+  await inspector.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
+  setTimeout(() => inspector.disconnect(), 500).unref();
+}
+
 export function measure() {
   collectGarbage();
+  if (isMainThread) void collectInWorkers();
   const { rss, heapUsed } = process.memoryUsage();
   return {
     'RSS MiB': rss / 2 ** 20,

@@ -1,7 +1,7 @@
 // Runs one job of a soak under the real launcher, does the harm that its ranks ask for, and judges what they report.
 import { fileURLToPath } from 'node:url';
 import { Job } from '../dist/launch/job.js';
-import { now } from './measures.js';
+import { collectInWorkers, now } from './measures.js';
 import { isFatal } from './plan.js';
 import { randomOf } from './random.js';
 
@@ -69,6 +69,7 @@ export class Session {
     this.#record(time, `${name} ${event} ${JSON.stringify(details)}`);
     this.figures.results += results;
     if (sample) this.figures.samples.push(sample);
+    if (sample && this.#setup.mode === 'thread' && this.figures.samples.length % 3 === 0) void collectInWorkers();
     if (event === 'round') this.#startRound(note);
     if (event === 'hit') this.#count(slot, note, time);
     if (event === 'ask') setTimeout(() => this.#harm(slot, note), this.#random.below(note.during === 'join' ? 150 : 6));
