@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { CollectiveError, launch } from 'tsccl';
+import { sharedMappings } from './support/kit.js';
 import { CLI, fixture, startNode } from './support/processes.js';
 
 const SCRIPT = fixture('launch/recovers.js');
@@ -75,4 +76,15 @@ test("launch gives a replacement's result in the place of the rank that failed",
   t.mock.method(console, 'error', () => {});
   const results = await launch(SCRIPT, { ranks: 2, mode: 'thread', onFailure: 'replace', args: ['grows'] });
   assert.equal(JSON.stringify(results), '[[[1,0],[0,null]],[[1,0],[0,null]]]');
+});
+
+test('a thread that is terminated leaves no mapping, although it has no neighbour', async (t) => {
+  const before = sharedMappings();
+  const controller = new AbortController();
+  const ready = new BroadcastChannel('ready');
+  t.after(() => ready.close());
+  ready.onmessage = () => controller.abort();
+  const job = launch(SCRIPT, { ranks: 1, mode: 'thread', args: ['waits'], signal: controller.signal });
+  await assert.rejects(job, { code: 'Aborted' });
+  assert.equal(sharedMappings(), before);
 });
