@@ -112,11 +112,18 @@ export function isInFlight(fd: number): boolean {
 
 const queued = new Int32Array(1);
 
+function queuedBytes(fd: number, which: number): number {
+  return ioctl(fd, which, queued) === 0 ? queued[0] : 0;
+}
+
+function isBroken(fd: number): boolean {
+  readInfo(fd);
+  return infoBytes[0] === TCP_CLOSE;
+}
+
 /** Whether the peer's host has yet to acknowledge something, and still could. */
 export function isDelivering(fd: number): boolean {
-  ioctl(fd, SIOCOUTQ, queued);
-  readInfo(fd);
-  return queued[0] > 0 && infoBytes[0] !== TCP_CLOSE;
+  return queuedBytes(fd, SIOCOUTQ) > 0 && !isBroken(fd);
 }
 
 /**
@@ -124,10 +131,9 @@ export function isDelivering(fd: number): boolean {
  * this is called `again` and succeeds.
  */
 export function awaitUnsent(fd: number, again: boolean): number {
-  ioctl(fd, SIOCOUTQNSD, queued);
-  const sent = queued[0] === 0;
+  const sent = queuedBytes(fd, SIOCOUTQNSD) === 0;
   if (sent === Boolean(again)) setOption(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, sent ? 0 : 1);
   if (sent) return 1;
-  readInfo(fd);
-  return infoBytes[0] === TCP_CLOSE ? Transfer.Failed : Transfer.WouldBlock;
+  // Since the first look, the peer may have taken the rest and left.
+  return isBroken(fd) && queuedBytes(fd, SIOCOUTQNSD) > 0 ? Transfer.Failed : Transfer.WouldBlock;
 }
