@@ -6,6 +6,7 @@ import { show } from '../errors/invalid.js';
 import { Subsystem } from '../log/logger.js';
 import { Network } from '../network/network.js';
 import type { Contact } from '../network/notices.js';
+import { runtime } from '../os/runtime.js';
 import { formatAddress, isLoopback, LOOPBACK, linkSpeed } from '../sockets/interfaces.js';
 import { Neighbour } from '../transports/neighbour.js';
 import type { Rendezvous } from './rendezvous.js';
@@ -26,6 +27,8 @@ export class Spanning {
   readonly #addresses: readonly string[];
 
   constructor(rank: number, cards: readonly Card[], settings: Settings, rendezvous: Rendezvous) {
+    if (runtime !== 'node')
+      throw new CollectiveError('InvalidUsage', `A job of several nodes needs Node, and this is ${runtime}`);
     if (settings.net.toLowerCase() !== 'socket') {
       throw new CollectiveError(
         'InvalidUsage',

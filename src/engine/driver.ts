@@ -6,7 +6,7 @@ import { type Helper, planHelper, startHelper } from '../os/helper-thread.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { Fixed } from './fixed.js';
 import { Owner, Resting, swapOwner } from './ownership.js';
-import { listenForReports } from './results.js';
+import { expectResultsOn } from './results.js';
 import { stopRinging } from './waiting.js';
 
 const { i32 } = views;
@@ -29,17 +29,21 @@ export function startProgressThread(): void {
     Atomics.store(i32, Fixed.Owner, Owner.Caller);
     listener.crashed(error);
   });
+  // Its first message says that it has loaded, and the others that there is something to look at.
+  worker.on('message', () => {
+    running = true;
+    Atomics.store(i32, Fixed.Reported, 0);
+    listener.finished();
+  });
   // One that fails to load is reported to the operations that need it.
   loaded = once(worker, 'message').then(
-    () => {
-      running = true;
-    },
+    () => worker.unref(),
     () => {},
   );
   // Listening to a worker keeps the process alive again, which only a worker that awaits it should.
   if (isMainThread) worker.unref();
   toProgress = port;
-  listenForReports(port, () => listener.finished());
+  expectResultsOn(port);
 }
 
 /**

@@ -1,5 +1,5 @@
 // The progress thread's program: it drives pending operations while the caller's own JavaScript runs.
-import { type MessagePort, receiveMessageOnPort, workerData } from 'node:worker_threads';
+import { parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads';
 import { views } from '../memory/window.js';
 import { startHelper } from '../os/helper-thread.js';
 import { Fixed, Outcome } from './fixed.js';
@@ -8,7 +8,6 @@ import { isIdle, sweep } from './scheduler.js';
 import { askForRing, PATIENCE, sleep, spin, stopRinging } from './waiting.js';
 
 const { i32 } = views;
-const toCaller: MessagePort = workerData.tscclPort;
 
 const TICK_MS = 2;
 /** It stops ticking after this many ticks without a new offer. */
@@ -23,7 +22,7 @@ function sweepUnlessWanted(): Outcome {
 
 /** One report stands for everything that finishes until the caller has read it. */
 function report(): void {
-  if (Atomics.exchange(i32, Fixed.Reported, 1) === 0) toCaller.postMessage(null);
+  if (Atomics.exchange(i32, Fixed.Reported, 1) === 0) parentPort?.postMessage(null);
 }
 
 /** Works until an operation finishes, or returns false with nothing to do and the peers asked to ring. */
@@ -55,7 +54,7 @@ export function run(): never {
   let rang = false;
   for (;;) {
     const offers = Atomics.load(i32, Fixed.Offers);
-    if (Atomics.exchange(i32, Fixed.Errand, 0) !== 0) startHelper(receiveMessageOnPort(toCaller)?.message);
+    if (Atomics.exchange(i32, Fixed.Errand, 0) !== 0) startHelper(receiveMessageOnPort(workerData.tscclPort)?.message);
     const fresh = offers !== seen;
     seen = offers;
     ticks = fresh ? TICKS : Math.max(0, ticks - 1);

@@ -3,15 +3,10 @@
 import { type MessagePort, receiveMessageOnPort, workerData } from 'node:worker_threads';
 import { views } from '../memory/window.js';
 import { Op } from '../plan/layout.js';
-import { Fixed } from './fixed.js';
-
-/** What the progress thread posts: an operation's output, or null when operations have finished. */
-export type Report = { serial: number; buffer: ArrayBuffer } | null;
 
 const buffers = new Map<number, ArrayBuffer>();
 const toCaller: MessagePort | undefined = workerData?.tscclPort;
 let fromProgress: MessagePort | undefined;
-let finished = (): void => {};
 
 export function keepResult(op: number, buffer: ArrayBuffer): void {
   const serial = views.f64[op + Op.Serial];
@@ -19,28 +14,16 @@ export function keepResult(op: number, buffer: ArrayBuffer): void {
   else buffers.set(serial, buffer);
 }
 
-function note(report: Report): void {
-  if (report) buffers.set(report.serial, report.buffer);
-  else Atomics.store(views.i32, Fixed.Reported, 0);
-}
-
-export function listenForReports(port: MessagePort, onFinished: () => void): void {
+/** Nothing may listen on the port, or the event loop would take its messages. */
+export function expectResultsOn(port: MessagePort): void {
   fromProgress = port;
-  finished = onFinished;
-  port.on('message', (report: Report) => {
-    note(report);
-    onFinished();
-  });
-  port.unref();
 }
 
 export function takeResult(serial: number): ArrayBuffer | undefined {
   while (fromProgress && !buffers.has(serial)) {
     const received = receiveMessageOnPort(fromProgress);
     if (!received) break;
-    note(received.message);
-    // That report will not reach the listener.
-    if (!received.message) queueMicrotask(finished);
+    buffers.set(received.message.serial, received.message.buffer);
   }
   const buffer = buffers.get(serial);
   buffers.delete(serial);

@@ -1,4 +1,6 @@
 import { formatId, localId } from '../bootstrap/unique-id.js';
+import { CollectiveError } from '../errors/collective-error.js';
+import { runtime } from '../os/runtime.js';
 import type { FailurePolicy } from './checks.js';
 import { accountOfFailure, type Failure, failureOfExit, failureOfThrown } from './failure.js';
 import { Losses } from './losses.js';
@@ -76,6 +78,12 @@ export class Job {
   #resolve: (result: JobResult) => void = () => {};
 
   constructor(spec: JobSpec) {
+    if (runtime !== 'node') {
+      throw new CollectiveError(
+        'InvalidUsage',
+        `Starting ranks needs Node; start those of ${runtime} yourself, with an id`,
+      );
+    }
     this.#spec = spec;
     this.#announce = spec.announce ?? ((text) => console.error(text));
     this.done = new Promise((resolve) => {

@@ -1,5 +1,6 @@
 import koffi from 'koffi';
 import { bind, bufferAt } from './libc.js';
+import { runtime } from './runtime.js';
 
 /** The public start of a uv_loop_t, in 32-bit words: how many handles and requests keep it alive. */
 const [ACTIVE_HANDLES, ACTIVE_REQUESTS, WORDS] = [2, 8, 9];
@@ -17,7 +18,7 @@ function findLoop(): Uint32Array {
  * resources leaves out the work in its thread pool, so libuv is asked too.
  */
 export function hasOnlyThisTimer(): boolean {
-  if ('bun' in process.versions || 'deno' in process.versions) return false;
+  if (runtime !== 'node') return false;
   if (process.eventNames().some((name) => /^SIG(?!WINCH)/.test(String(name)))) return false;
   loop ??= findLoop();
   const scheduled = process.getActiveResourcesInfo().filter((name) => name === 'Timeout' || name === 'Immediate');

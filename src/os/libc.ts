@@ -1,8 +1,11 @@
 import { closeSync, openSync } from 'node:fs';
-import { getSystemErrorMap } from 'node:util';
+import { getSystemErrorName } from 'node:util';
 import { isMainThread } from 'node:worker_threads';
 import koffi from 'koffi';
 import { CollectiveError } from '../errors/collective-error.js';
+import { checkPlatform } from './platform.js';
+
+checkPlatform();
 
 // Node has libc loaded already, whichever one it was built for.
 const libc = koffi.load(null);
@@ -13,12 +16,16 @@ export function bind<Arguments extends unknown[], Result = number>(prototype: st
 }
 
 export const { errno } = koffi;
+const strerror = bind<[number], string>('const char *strerror(int)');
 
 /** The error for a call that has just failed. */
 export function systemError(call: string, code: number = errno()): CollectiveError {
-  const [name, text] = getSystemErrorMap().get(-code) ?? [`errno ${code}`, 'unknown error'];
+  const name = getSystemErrorName(-code);
   const advice = { EMFILE: '; raise `ulimit -n`', ENOMEM: '; free memory, or raise `ulimit -v` or vm.max_map_count' };
-  return new CollectiveError('SystemError', `${call} failed: ${text} (${name})${advice[name as 'EMFILE'] ?? ''}`);
+  return new CollectiveError(
+    'SystemError',
+    `${call} failed: ${strerror(code)} (${name})${advice[name as 'EMFILE'] ?? ''}`,
+  );
 }
 
 /** Passes on the result of a call that reports failure as -1. */

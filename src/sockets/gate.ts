@@ -3,12 +3,14 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, type ListenOptions, type Server } from 'node:net';
 import type { NetworkSettings } from '../config/network.js';
 import { CollectiveError } from '../errors/collective-error.js';
+import { runtime } from '../os/runtime.js';
 import { Guard, type GuardOptions } from './guard.js';
 import type { Wire } from './wire.js';
 
 /** The kernel lowers it to `net.core.somaxconn`. */
 const BACKLOG = 65_535;
-const SOCKET_PATH_BYTES = 108;
+/** All of a sockaddr_un's path. Bun keeps one byte for a terminator. */
+const SOCKET_PATH_BYTES = runtime === 'bun' ? 107 : 108;
 /** What binding says on a machine without that family. */
 const NO_FAMILY = ['EAFNOSUPPORT', 'EADDRNOTAVAIL', 'EPROTONOSUPPORT'];
 /** How often to let the kernel choose a port, which may be taken in the other family. */
