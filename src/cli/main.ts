@@ -2,6 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { CollectiveError } from '../errors/collective-error.js';
+import { checkPlatform } from '../os/platform.js';
+import { addDoctorCommand } from './doctor/command.js';
 import { addPerfCommand } from './perf/command.js';
 import { addRunCommand } from './run.js';
 import { addStatusCommand } from './status/command.js';
@@ -15,9 +17,11 @@ const program = new Command('tsccl')
   .version(version)
   .enablePositionalOptions()
   .showHelpAfterError('(add --help for usage)')
+  .hook('preAction', () => checkPlatform())
   .exitOverride();
 addRunCommand(program);
 addPerfCommand(program);
+addDoctorCommand(program);
 addStatusCommand(program);
 
 try {

@@ -1,4 +1,8 @@
 import { type Command, Option } from 'commander';
+import { writePage } from '../report/page.js';
+import { readSeries } from '../report/series.js';
+
+type Flags = { overlay?: string[] } & Record<string, string | undefined>;
 
 /** The flags of nccl-tests for features that tsccl lacks. They are parsed in order to be refused by name. */
 const ABSENT_FLAGS = [
@@ -21,14 +25,15 @@ error; 4 for a timeout; 2 for a mistake in the command line.
 Examples:
   tsccl perf all_reduce --ranks 4 -b 8 -e 64M -f 2
   tsccl perf all_reduce -g 8 -b 16 -e 256M -f 4
-  tsccl perf all_gather --buffers plain --form promise -d all -J results.json`;
+  tsccl perf all_gather --buffers plain --form promise -d all -J results.json
+  tsccl perf all_reduce -b 8 -e 64M -f 2 --report speed.html --overlay nccl.json`;
 
 /** Adds `tsccl perf`. */
 export function addPerfCommand(program: Command): void {
   const command = program
     .command('perf')
     .description('time and check a collective, as nccl-tests does')
-    .argument('<collective>', 'the collective to measure')
+    .argument('[collective]', 'the collective to measure; none to chart only the --overlay files')
     .option('--ranks <count>', 'how many ranks to start (default: 2, or 1 with -g above 1)')
     .option('--threads', 'make the ranks threads of one process')
     .option('--buffers <kind>', 'alloc (comm.alloc) or plain (new typed arrays)', 'alloc')
@@ -58,10 +63,19 @@ export function addPerfCommand(program: Command): void {
     .option('-I, --per_iter_timing <0|1>', 'add statistics of single iterations', '0')
     .option('-K, --per_iter_skip <count>', 'iterations left out of those statistics', '0')
     .option('-J, --output_file <file.json>', 'also write the results as JSON')
+    .option('--report <file.html>', 'also write a page of charts')
+    .option('--overlay <file.json...>', 'earlier results to add to those, from -J here or in nccl-tests')
     .addHelpText('after', HELP)
-    .action(async (collective: string, flags: Record<string, string | undefined>) => {
+    .action(async (collective: string | undefined, { overlay: files = [], ...flags }: Flags) => {
+      const { report } = flags as { report?: string };
+      if (report === undefined && files.length > 0) command.error('error: --overlay needs --report');
+      if (report?.endsWith('.html') === false) command.error('error: --report takes a name that ends in .html');
+      if (collective === undefined && files.length === 0)
+        command.error("error: missing required argument 'collective'");
+      const overlay = files.flatMap(readSeries);
+      if (collective === undefined) return writePage(report as string, overlay);
       const [{ parseOptions }, { start }] = await Promise.all([import('./options.js'), import('./start.js')]);
-      process.exitCode = await start(parseOptions(collective, flags, program.version()));
+      process.exitCode = await start(parseOptions(collective, flags, program.version(), overlay));
     });
   for (const flag of ABSENT_FLAGS) {
     const option = new Option(`${flag} <value>`).hideHelp();

@@ -2,6 +2,7 @@ import { checkSize } from '../../bootstrap/job.js';
 import { CollectiveError } from '../../errors/collective-error.js';
 import { invalid } from '../../errors/invalid.js';
 import { type DType, OPERATORS, type ReduceOp, supports, TYPE_NAMED, TYPES } from '../../kernels/table.js';
+import type { Series } from '../report/series.js';
 import { COLLECTIVES, type CollectiveName } from './collectives.js';
 
 /** An operator as nccl-tests names it: `mulsum` is a sum of scaled inputs. */
@@ -101,7 +102,7 @@ function splitOf(): { operator: (typeof SPLITS)[keyof typeof SPLITS]; operand: n
 }
 
 /** Checks the flags and the `NCCL_TESTS_` variables. What depends on the number of ranks is checked by the ranks. */
-export function parseOptions(collective: string, flags: Flags, version: string | undefined) {
+export function parseOptions(collective: string, flags: Flags, version: string | undefined, overlay: Series[] = []) {
   const whole = (name: string, least: number, most?: number) => integer(`--${name}`, flags[name], least, most);
   const wholeOrAuto = (name: string, least: number) =>
     flags[name] === 'auto' ? ('auto' as const) : whole(name, least);
@@ -145,6 +146,9 @@ export function parseOptions(collective: string, flags: Flags, version: string |
     perIteration: on('per_iter_timing'),
     skip: whole('per_iter_skip', 0),
     jsonFile: flags.output_file,
+    htmlFile: flags.report,
+    overlay,
+    onTerminal: process.stdout.isTTY === true && process.env.TERM !== 'dumb',
     minBandwidth: minBandwidth ? decimal('NCCL_TESTS_MIN_BW', minBandwidth, 'GB/s') : undefined,
     split: splitOf(),
   };

@@ -1,8 +1,10 @@
 import { cpus, hostname } from 'node:os';
 import type { Communicator } from '../../index.js';
 import { deviceRanks, type Subject } from './devices.js';
+import { openHtml } from './html.js';
 import { openJson } from './json.js';
 import type { Options } from './options.js';
+import { withProgress } from './progress.js';
 import type { Member, Outcome, Report } from './results.js';
 import { Sweep } from './sweep.js';
 import { openTable } from './table.js';
@@ -33,9 +35,11 @@ function describe(rank: number, { comm, device }: Subject, group: number): Membe
   };
 }
 
-function openReports(options: Options, members: Member[]): Report[] {
+function openReports(options: Options, members: Member[], sweep: Sweep): Report[] {
   const files = options.jsonFile === undefined ? [] : [openJson(options.jsonFile, options, members)];
-  return [...files, openTable(options, members)];
+  if (options.htmlFile !== undefined) files.push(openHtml(options.htmlFile, options, members));
+  const table = openTable(options, members);
+  return [...files, options.onTerminal ? withProgress(table, sweep.length) : table];
 }
 
 /** One rank's part in a run, in which rank 0 reports. Resolves with whether the run passed, on every rank. */
@@ -49,7 +53,7 @@ export default async function runRank(world: Communicator, options: Options): Pr
   const sweep = new Sweep(world, subjects, options);
   const own = subjects.map((subject, index) => describe(world.rank * subjects.length + index, subject, group));
   const members = world.gatherValueSync(own)?.flat();
-  const reports = members ? openReports(options, members) : [];
+  const reports = members ? openReports(options, members, sweep) : [];
 
   let wrong = 0;
   let cells = 0;

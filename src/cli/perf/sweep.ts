@@ -42,6 +42,14 @@ export class Sweep {
     this.#roots = !rooted ? [-1] : root < 0 ? [...Array(smallest).keys()] : [root];
   }
 
+  /** How many rows there will be. */
+  get length(): number {
+    const { dtypes, operators, cycles } = this.#options;
+    let steps = 0;
+    for (const _ of sizes(this.#options)) steps++;
+    return cycles * dtypes.length * (this.#collective.reduces ? operators.length : 1) * this.#roots.length * steps;
+  }
+
   async *rows(): AsyncGenerator<Row> {
     const { dtypes, operators, cycles } = this.#options;
     for (let cycle = 0; cycle < cycles; cycle++) {
