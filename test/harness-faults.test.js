@@ -9,6 +9,7 @@ describe('faults', { concurrency: 2 }, () => {
     await assert.rejects(t.kill(3), { code: 'InvalidArgument', message: /`rank`/ });
     await assert.rejects(t.disconnect(1), { code: 'InvalidUsage', message: /node of its own/ });
     await t.barrier();
+    if (t.rank === 0) await comm.recvValue(2);
     if (t.rank === 2) await t.kill(0);
     await assert.rejects(comm.allReduce(1), { code: 'RemoteError', ranks: [0] });
     assert.deepEqual(t.use(await comm.shrink()).parentRanks, [1, 2]);

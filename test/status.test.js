@@ -113,14 +113,12 @@ describe('tsccl status', { concurrency: 2 }, () => {
     const [pid] = await startJob(t, [{}], () => {});
     // The command's files may be where only root can read them, so it is loaded first.
     const script = `const { ownProcesses } = await import('${new URL('../dist/cli/status/processes.js', import.meta.url)}');
-      const { addStatusCommand } = await import('${new URL('../dist/cli/status/command.js', import.meta.url)}');
-      const program = new (await import('${import.meta.resolve('commander')}')).Command();
-      addStatusCommand(program);
+      const { status } = await import('${new URL('../dist/cli/status/status.js', import.meta.url)}');
       const sees = () => ownProcesses().some(({ pid }) => pid === ${pid});
       console.log(sees());
       process.setgid(54321);
       process.setuid(54321);
-      program.parse(['status', '--pid', '${pid}'], { from: 'user' });
+      status({ pid: ${pid} });
       // It is the kernel that refuses, and not only the command.
       process.geteuid = () => 0;
       console.log(sees());`;

@@ -13,7 +13,7 @@ import { openContexts } from './context.js';
 import { giveUp } from './failure.js';
 import type { Operation } from './operation.js';
 import { Role } from './planner.js';
-import { isBlocking, isStuck, queued, withEngine } from './queue.js';
+import { blockingCall, isStuck, queued, withEngine } from './queue.js';
 import { MAX_LISTED, ownWaits, post, progressOf, runningOperations, waitOf } from './waits.js';
 
 const LOOK_MS = 150;
@@ -55,7 +55,8 @@ function isProcessIdle(now: number): boolean {
 function needsAnotherCall(operation: Operation, now: number): boolean {
   const { context, turn } = operation;
   const isThere = (rank: number) => !isGone(context.fabric, rank);
-  if (context.device) return false;
+  // A `Sync` call that lacks a rank of its own thread has an error of its own.
+  if (context.device || (context.allInThread && operation === blockingCall())) return false;
   if (turn === 0) return peersOf(operation).some(isThere);
   const late = context.survey.isComplete(turn, now) ? notEntered(context.fabric, turn) : [];
   return late.length > 0 && late.every(isThere);
@@ -70,7 +71,7 @@ function hasOwnLimit({ turn, call: { options } }: Operation): boolean {
 function mayGoOn(pending: readonly Operation[], idle: boolean): boolean {
   if (pending.some(({ call, timeout }) => call.plan.role === Role.Receive && timeout < SETTINGS.timeout.default))
     return true;
-  return !isBlocking() && !(idle && hasOnlyThisTimer());
+  return !blockingCall() && !(idle && hasOnlyThisTimer());
 }
 
 function stuckness(operations: readonly Operation[], now: number): Waits['stuck'] {

@@ -203,9 +203,9 @@ function breakStall(operation: Operation): void {
 
 let blockedIn: Operation | undefined;
 
-/** Whether this thread is in a `Sync` call. */
-export function isBlocking(): boolean {
-  return blockedIn?.settled === false;
+/** The `Sync` call that this thread is in, if any. */
+export function blockingCall(): Operation | undefined {
+  return blockedIn?.settled ? undefined : blockedIn;
 }
 
 /** Blocks until an operation has settled, driving all the others too. */
