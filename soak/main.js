@@ -76,7 +76,9 @@ process.once('SIGINT', () => {
 async function runSession(name) {
   const since = now();
   const setup = SETUPS[name];
-  const child = fork(new URL('./session-main.js', import.meta.url));
+  // V8 otherwise doubles its young generation whenever it likes, up to 32 MiB in 128 mappings, which looks like a leak.
+  const execArgv = ['--min-semi-space-size=4', '--max-semi-space-size=4'];
+  const child = fork(new URL('./session-main.js', import.meta.url), { execArgv });
   child.send({
     ...{ setup, sabotage, patience, faults: faults / names.length },
     seed: options.seed * 16 + Object.keys(SETUPS).indexOf(name),
