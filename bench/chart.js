@@ -9,12 +9,13 @@ const LINES = {
   'tcp plain/sync': 'TCP, plain arrays',
 };
 
-const values = JSON.parse(readFileSync(process.argv[2], 'utf8')).results.flatMap(
-  ({ transport, ranks, bytes, ratios }) =>
+const values = JSON.parse(readFileSync(process.argv[2], 'utf8'))
+  .results.filter(({ part }) => part === 'allreduce')
+  .flatMap(({ transport, ranks, bytes, ratios }) =>
     Object.entries(ratios)
       .map(([variant, ratio]) => ({ line: LINES[`${transport} ${variant}`], ranks: `${ranks} ranks`, bytes, ratio }))
       .filter(({ line }) => line),
-);
+  );
 const label =
   "datum.value < 1024 ? datum.value + ' B' : datum.value < 1048576 ? datum.value / 1024 + ' KiB' : datum.value / 1048576 + ' MiB'";
 const x = {

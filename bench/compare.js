@@ -1,39 +1,60 @@
-// Measures contenders, each a job and one of its variants, against each other at one size.
-const TURN_US = 20_000;
+// Measures contenders against each other. Each is { name, job, variant, task, warmUpMs, isPeer }.
+import { rootsOf } from './task.js';
+
+/** After warming up, a peer goes on only if it is one of so many fastest, and within this factor of the first. */
+const FINALISTS = 3;
+const HOPELESS = 1.6;
 
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-/** Runs growing batches for `milliseconds`. Returns how many calls fill a turn. */
-async function warmUp(job, task, milliseconds) {
-  let calls = 1;
-  for (let spent = 0, best = Infinity; spent < milliseconds * 1000; ) {
-    const time = await job.measure(task, 0, calls);
+export function geometricMean(values) {
+  return Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
+}
+
+/** Runs growing batches for a time. Gives the least time of a call, and how many fill a turn. */
+async function warmUp({ job, variant, task, warmUpMs }, turnMs) {
+  let [calls, best] = [1, Infinity];
+  for (let spent = 0, batches = 0; spent < warmUpMs * 1000 || batches < 2; batches++) {
+    const time = await job.measure(variant, task, 0, calls);
+    if (Number.isNaN(time)) return { best: Infinity };
     spent += time * calls;
     best = Math.min(best, time);
-    calls = Math.max(2, Math.min(calls * 8, Math.round(TURN_US / best)));
+    // Every rank is the root equally often.
+    const roots = rootsOf(task);
+    calls = roots * Math.ceil(Math.min(calls * 8, (1000 * turnMs) / best) / roots);
   }
-  return calls;
+  return { best, calls };
+}
+
+/** Independent libraries must arrive at the same bytes. */
+async function checkAgreement(turns) {
+  const checked = turns.filter(({ task, isFloor }) => task === turns[0].task && !isFloor);
+  const sums = [];
+  for (const { job, variant, task } of checked) sums.push(await job.check(variant, task));
+  if (new Set(sums).size === 1) return;
+  const listed = checked.map(({ name }, index) => `${name} ${sums[index]}`).join('; ');
+  throw new Error(`the results of ${JSON.stringify(turns[0].task)} differ: ${listed}`);
 }
 
 /**
  * Returns each contender's microseconds a call, one sample a round. Rounds are short because the latency between cores
  * can change severalfold within seconds: only samples of the same round are comparable.
  */
-export async function sample(contenders, { bytes, inPlace, rounds }) {
-  const turns = [];
-  for (const { name, job, variant, warmUpMs } of contenders) {
-    const task = { variant, bytes, inPlace };
-    await job.check(task);
-    turns.push({ name, job, task, calls: await warmUp(job, task, warmUpMs), times: [] });
-  }
+export async function sample(contenders, { rounds, turnMs }) {
+  const warm = [];
+  for (const contender of contenders) warm.push({ ...contender, ...(await warmUp(contender, turnMs)), times: [] });
+  const peers = warm.filter(({ isPeer }) => isPeer).sort((a, b) => a.best - b.best);
+  const finalists = peers.slice(0, FINALISTS).filter(({ best }) => best < HOPELESS * peers[0].best);
+  const turns = warm.filter((turn) => (turn.isPeer ? finalists.includes(turn) : turn.best < Infinity));
   for (let round = 0; round < rounds; round++) {
-    for (const { job, task, calls, times } of round % 2 ? turns.toReversed() : turns) {
-      times.push(await job.measure(task, calls >> 2, calls));
+    for (const { job, variant, task, calls, times } of round % 2 ? turns.toReversed() : turns) {
+      times.push(await job.measure(variant, task, calls >> 2, calls));
     }
   }
+  await checkAgreement(turns);
   return Object.fromEntries(turns.map(({ name, times }) => [name, times]));
 }
 

@@ -1,20 +1,22 @@
 // A job is one library's ranks, kept alive and asleep on a Unix socket, so that libraries can take turns within
 // milliseconds of each other. Every driver speaks the same lines of text:
 //
-//   on connecting                                      ->  RANK SIZE PID VERSION
-//   check   VARIANT COUNT IN_PLACE 0       0           ->  WRONG
-//   measure VARIANT COUNT IN_PLACE UNTIMED TIMED       ->  WRONG START END
+//   on connecting                        ->  RANK SIZE THREAD VERSION
+//   check   0       0     VARIANT TASK   ->  CRC
+//   measure UNTIMED TIMED VARIANT TASK   ->  START END
 //
-// `check` makes one call on data that differs by rank and position, and counts the wrong elements.
-// `measure` makes UNTIMED calls, a barrier, TIMED calls between two readings of CLOCK_MONOTONIC (ns) and a barrier, and
-// then counts the wrong elements of the last call. Before each call, on the clock, it rewrites the whole input with a
-// new value: up to 16 elements by a loop, up to 256 by copying a pattern, and beyond that by libc's memset. Each is the
-// way in which JavaScript comes closest to C at that size. A driver exits when the socket closes.
+// or answers "unsupported". task.js has the words of a task. `check` makes one call on data that differs by rank and
+// position, and gives the output's CRC-32. `measure` makes UNTIMED calls, a barrier, and TIMED calls between two
+// readings of CLOCK_MONOTONIC (ns). The root moves on with each call, so that no rank can run far ahead. Before each
+// call, on the clock, the whole input gets a new value: up to 64 bytes by a loop, up to 1 KiB by copying a pattern, and
+// beyond that by libc's memset. Each is the way in which JavaScript comes closest to C at that size. A driver exits
+// when the socket closes.
 import { spawn } from 'node:child_process';
 import { on, once } from 'node:events';
 import { createServer } from 'node:net';
 import { createInterface } from 'node:readline';
 import { coreOf, coresOf } from './cores.js';
+import { wordsOf } from './task.js';
 
 const PATIENCE_MS = 120_000;
 const GRACE_MS = 20_000;
@@ -24,7 +26,7 @@ export class Job {
   version;
   #children = [];
   #sockets = [];
-  #lines = [];
+  #ranks = [];
   #output = '';
   #exited;
 
@@ -42,16 +44,16 @@ export class Job {
     }
   }
 
-  /** Throws unless one call gives the right result on every rank. */
-  async check({ variant, bytes, inPlace }) {
-    await this.#ask('check', variant, bytes, inPlace, 0, 0);
+  /** The checksums of the ranks' outputs. */
+  async check(variant, task) {
+    return (await this.#ask('check 0 0', variant, task)).join();
   }
 
-  /** The microseconds that a call takes, from the first rank's start to the last rank's end. */
-  async measure({ variant, bytes, inPlace }, untimed, timed) {
-    const replies = await this.#ask('measure', variant, bytes, inPlace, untimed, timed);
-    const start = Math.min(...replies.map((reply) => reply[1]));
-    const end = Math.max(...replies.map((reply) => reply[2]));
+  /** The microseconds that a call takes, from the first rank's start to the last rank's end; NaN if it has no such call. */
+  async measure(variant, task, untimed, timed) {
+    const replies = await this.#ask(`measure ${untimed} ${timed}`, variant, task);
+    const start = Math.min(...replies.map((reply) => reply[0]));
+    const end = Math.max(...replies.map((reply) => reply[1]));
     return (end - start) / timed / 1000;
   }
 
@@ -86,18 +88,17 @@ export class Job {
       const [rank, seen, pid, version] = await readWords(lines);
       if (Number(seen) !== size) throw new Error(`made a job of ${seen} ranks instead of ${size}`);
       if (coresOf(pid).join() !== `${coreOf(rank)}`) throw new Error(`did not keep rank ${rank} on its core`);
-      this.#lines[rank] = lines;
+      this.#ranks[rank] = { socket, lines };
       this.version = version;
     }
   }
 
-  async #ask(verb, variant, bytes, inPlace, untimed, timed) {
-    const line = `${verb} ${variant} ${bytes / 4} ${Number(inPlace)} ${untimed} ${timed}\n`;
-    for (const socket of this.#sockets) socket.write(line);
-    const replies = (await this.#watch(Promise.all(this.#lines.map(readWords)))).map((words) => words.map(Number));
-    const rank = replies.findIndex(([wrong]) => wrong !== 0);
-    if (rank < 0) return replies;
-    throw new Error(`${this.name} (${variant}) left ${replies[rank][0]} wrong elements on rank ${rank} at ${bytes} B`);
+  async #ask(request, variant, task) {
+    for (const [rank, { socket }] of this.#ranks.entries()) {
+      socket.write(`${request} ${variant} ${wordsOf(task, rank).join(' ')}\n`);
+    }
+    const replies = await this.#watch(Promise.all(this.#ranks.map(({ lines }) => readWords(lines))));
+    return replies.map((words) => words.map(Number));
   }
 
   /** Settles as `work` does, unless the job ends or falls silent first. */

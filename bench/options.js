@@ -1,17 +1,22 @@
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
+import { GOALS } from './goals/index.js';
 import { PEER_NAMES, TRANSPORTS } from './libraries.js';
+import { OPERATION_NAMES, ROW_PARTS } from './rows.js';
 
-const RANKS = { shm: '2,4,8', tcp: '2,4' };
+const PARTS = [...ROW_PARTS, ...Object.keys(GOALS)];
 
 const OPTIONS = {
+  quick: { type: 'boolean', default: false },
+  parts: { type: 'string', default: PARTS.join() },
   transports: { type: 'string', default: TRANSPORTS.join() },
+  operations: { type: 'string', default: OPERATION_NAMES.join() },
   ranks: { type: 'string' },
-  sizes: { type: 'string', default: '8,64,256,1K,4K,16K,64K,256K,1M,4M,16M,64M' },
-  rounds: { type: 'string', default: '7' },
+  sizes: { type: 'string' },
+  seed: { type: 'string', default: '1' },
+  rounds: { type: 'string', default: '5' },
   only: { type: 'string', default: PEER_NAMES.join() },
-  'in-place': { type: 'boolean', default: false },
   peers: { type: 'string', default: fileURLToPath(new URL('.peers', import.meta.url)) },
   json: { type: 'string' },
   help: { type: 'boolean', short: 'h' },
@@ -19,14 +24,17 @@ const OPTIONS = {
 
 export const USAGE = `Usage: npm run bench -- [options]
 
-Times a float32 sum all-reduce in tsccl and its peers, which bench/install-peers.sh installs.
+Times tsccl and its peers, which bench/install-peers.sh installs. Progress goes to stderr.
 
+  --quick            fewer and smaller sizes, and shorter turns
+  --parts LIST       ${PARTS.join()}
   --transports LIST  what every library is held to (${OPTIONS.transports.default})
-  --ranks LIST       rank counts (${RANKS.shm} over shm, ${RANKS.tcp} over tcp)
-  --sizes LIST       bytes, with an optional K, M or G (${OPTIONS.sizes.default})
-  --rounds N         turns that each library takes at each size (${OPTIONS.rounds.default})
+  --operations LIST  for the part "operations"; a final V means uneven counts, as in allGatherV
+  --ranks LIST       rank counts, in place of each part's own
+  --sizes LIST       bytes, with an optional K, M or G, in place of those drawn from the seed
+  --seed TEXT        for sizes, counts and layouts (${OPTIONS.seed.default})
+  --rounds N         turns that each library takes in each row (${OPTIONS.rounds.default})
   --only LIST        the peers to compare with (${OPTIONS.only.default})
-  --in-place         reduce into the input instead of a separate output
   --peers DIR        where the peers are installed (bench/.peers)
   --json FILE        also write every sample to FILE`;
 
@@ -51,18 +59,19 @@ function among(flag, names) {
 
 export function parseOptions(args) {
   const { values } = parseArgs({ args, options: OPTIONS });
-  const list = (flag, fallback) => [...new Set((values[flag] ?? fallback).split(','))];
+  const list = (flag, read) => values[flag] && [...new Set(values[flag].split(','))].map(read);
+  const names = (flag, known) => list(flag, among(flag, known)) || [];
   return {
-    cases: list('transports')
-      .map(among('transports', TRANSPORTS))
-      .flatMap((transport) =>
-        // Beyond 128 ranks the sums of the drivers' check pattern are no longer exact in float32.
-        list('ranks', RANKS[transport]).map((text) => ({ transport, ranks: integer('ranks', text, 2, 128) })),
-      ),
-    sizes: list('sizes').map(size),
+    quick: values.quick,
+    parts: names('parts', PARTS),
+    transports: names('transports', TRANSPORTS),
+    operations: names('operations', OPERATION_NAMES),
+    ranks: list('ranks', (text) => integer('ranks', text, 2, 128)),
+    sizes: list('sizes', size),
+    seed: values.seed,
     rounds: integer('rounds', values.rounds, 1, 1000),
-    only: list('only').map(among('only', PEER_NAMES)),
-    inPlace: values['in-place'],
+    turnMs: values.quick ? 3 : 6,
+    only: names('only', PEER_NAMES),
     peers: resolve(values.peers),
     json: values.json,
     help: values.help,

@@ -4,6 +4,7 @@ import { launch } from 'tsccl';
 import { median, paired } from './compare.js';
 import { LENGTHS } from './drivers/tuner.js';
 import { parseOptions } from './options.js';
+import { HEADLINE_SIZES } from './rows.js';
 
 const USAGE = `Usage: node bench/tuner.js [--ranks 2,4] [--nodes N] [--collective allReduce] [--sizes LIST] [--rounds N]
 
@@ -27,9 +28,9 @@ async function main() {
   const { nodes: given, collective = 'allReduce', help, ...shared } = parseArgs({ options: flags }).values;
   if (help) return console.log(USAGE);
   if (!Object.hasOwn(LENGTHS, collective)) throw new Error(`--collective takes one of ${Object.keys(LENGTHS)}`);
-  const asFlags = Object.entries({ transports: 'tcp', ...shared }).map(([flag, value]) => `--${flag}=${value}`);
-  const { cases, sizes, rounds } = parseOptions(asFlags);
-  for (const { ranks } of cases) {
+  const asFlags = Object.entries({ ranks: '2,4', rounds: 7, ...shared }).map(([flag, value]) => `--${flag}=${value}`);
+  const { ranks: counts, sizes = HEADLINE_SIZES, rounds } = parseOptions(asFlags);
+  for (const ranks of counts) {
     const nodes = Number(given ?? ranks);
     if (!(Number.isInteger(nodes) && nodes >= 1 && nodes <= ranks)) throw new Error(`--nodes takes 1 to ${ranks}`);
     console.log(`\n${collective} of float32, ${ranks} ranks on ${nodes} nodes: µs a call (and the model's estimate)`);

@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { ratioToFastest } from '../bench/compare.js';
-import { summary } from '../bench/report.js';
+import { summary } from '../bench/targets.js';
 import { statistics } from '../dist/cli/perf/results.js';
 import { fit } from '../dist/cli/perf/table.js';
 
@@ -236,6 +236,7 @@ test('the benchmark pairs samples by round and compares with the fastest peer', 
   ];
   assert.equal(ratioToFastest([1, 1, 10], peers), 3);
   const result = (bytes, ratio) => ({
+    part: 'allreduce',
     transport: 'shm',
     ranks: 2,
     bytes,

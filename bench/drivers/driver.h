@@ -1,22 +1,34 @@
 // What the drivers in C share. The protocol and the method are described in ../job.js.
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
-#define LOOP_LIMIT 16
-#define COPY_LIMIT 256
+#define LOOP_LIMIT 64
+#define COPY_LIMIT 1024
+#define MAX_RANKS 128
+
+unsigned long crc32_z(unsigned long, const void *, size_t);
 
 static int rank, size;
-// A right output holds this many inputs, whose ranks, counted from 1, add up to `weight`.
-static int terms, weight;
-static long count;
-static float *input, *spare, *output;
-static float values[8], patterns[8][COPY_LIMIT];
+// The task, as ../task.js describes it.
+static char operation[32], type[16], operator[8], tile[1024];
+static long width, inputBytes, outputBytes, inputAt, outputAt;
+static int inPlace, rootReads, rootWrites, sendCounts[MAX_RANKS], recvCounts[MAX_RANKS];
+static char *input, *output;
+
+// The including file defines these. `prepare` gives the call for the task, or NULL.
+typedef void (*Call)(int root);
+static Call prepare(void);
+static void barrier(void);
+
+static int is(const char *name) {
+  return strcmp(operation, name) == 0;
+}
 
 static void fail(const char *what) {
   perror(what);
@@ -29,52 +41,69 @@ static long long now(void) {
   return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static void resize(long length) {
-  if (length == count) return;
-  count = length;
-  free(input);
-  free(spare);
-  if (posix_memalign((void **)&input, 64, count * 4) || posix_memalign((void **)&spare, 64, count * 4)) fail("alloc");
+typedef struct {
+  char *start;
+  long bytes;
+} Buffer;
+
+static char *resize(Buffer *buffer, long bytes) {
+  if (bytes == buffer->bytes) return buffer->start;
+  if (buffer->bytes > 0) munmap(buffer->start, buffer->bytes);
+  buffer->bytes = bytes;
+  buffer->start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (buffer->start == MAP_FAILED) fail("mmap");
+  return buffer->start;
 }
 
-// The including file defines these.
-static void allReduce(void);
-static void barrier(void);
+static int readTask(FILE *commands) {
+  static Buffer first, second;
+  int read = fscanf(commands, "%*s %31s %15s %7s %ld %ld %ld %ld %ld %d %d %d %1023s", operation, type, operator, &width,
+                    &inputBytes, &outputBytes, &inputAt, &outputAt, &inPlace, &rootReads, &rootWrites, tile);
+  for (int peer = 0; peer < size; peer++) read += fscanf(commands, "%d", &sendCounts[peer]);
+  for (int peer = 0; peer < size; peer++) read += fscanf(commands, "%d", &recvCounts[peer]);
+  char *start = resize(&first, outputAt + outputBytes + 1);
+  output = start + outputAt;
+  input = (inPlace ? start : resize(&second, inputAt + inputBytes + 1)) + inputAt;
+  return read == 12 + 2 * size;
+}
 
-static void repeat(long calls) {
-  for (long call = calls - 1; call >= 0; call--) {
-    if (count > COPY_LIMIT) memset(input, 0x40 + (call & 7), count * 4);
-    else if (count > LOOP_LIMIT) memcpy(input, patterns[call & 7], count * 4);
-    else for (long i = 0; i < count; i++) ((volatile float *)input)[i] = values[call & 7];
-    allReduce();
+static char patterns[8][COPY_LIMIT];
+
+static void rewrite(int pattern) {
+  if (inputBytes > COPY_LIMIT) memset(input, 0x40 + pattern, inputBytes);
+  else if (inputBytes > LOOP_LIMIT) memcpy(input, patterns[pattern], inputBytes);
+  else for (long i = 0; i < inputBytes / 4; i++) ((volatile int *)input)[i] = pattern;
+}
+
+static void repeat(Call call, long calls) {
+  for (int root = 0; calls > 0; calls--, root = root + 1 == size ? 0 : root + 1) {
+    if (!rootReads || root == rank) rewrite(calls & 7);
+    call(root);
   }
 }
 
-static void check(FILE *replies) {
-  long wrong = 0;
-  for (long i = 0; i < count; i++) input[i] = (i % 1021 + 1) * (rank + 1);
-  allReduce();
-  for (long i = 0; i < count; i++) wrong += output[i] != (i % 1021 + 1) * weight;
-  fprintf(replies, "%ld\n", wrong);
+static void check(Call call, FILE *replies) {
+  int root = size - 1;
+  long filled = 0;
+  memset(output, 0, outputBytes);
+  for (char *digits = tile; *digits && filled < inputBytes; digits += 2) sscanf(digits, "%2hhx", &input[filled++]);
+  for (; filled < inputBytes; filled *= 2) memcpy(input + filled, input, 2 * filled < inputBytes ? filled : inputBytes - filled);
+  call(root);
+  fprintf(replies, "%lu\n", rootWrites && rank != root ? 0 : crc32_z(0, output, outputBytes));
 }
 
-static void measure(FILE *replies, long untimed, long timed) {
-  repeat(untimed);
-  output[0] = output[count - 1] = 0;
+static void measure(Call call, FILE *replies, long untimed, long timed) {
+  repeat(call, untimed);
   barrier();
   long long start = now();
-  repeat(timed);
+  repeat(call, timed);
   long long end = now();
   barrier();
-  long wrong = 0;
-  float expected = values[0] * terms;
-  for (long i = 0; i < count; i++) wrong += !(fabsf(output[i] - expected) < expected * 1e-4f);
-  fprintf(replies, "%ld %lld %lld\n", wrong, start, end);
+  fprintf(replies, "%lld %lld\n", start, end);
 }
 
 static void serve(const char *path, const char *version) {
-  for (int i = 0; i < 8; i++) memset(&values[i], 0x40 + i, 4);
-  for (int i = 0; i < 8; i++) memset(patterns[i], 0x40 + i, sizeof patterns[i]);
+  for (int i = 0; i < 8; i++) memset(patterns[i], 0x40 + i, COPY_LIMIT);
 
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   strncpy(address.sun_path, path, sizeof address.sun_path - 1);
@@ -86,12 +115,11 @@ static void serve(const char *path, const char *version) {
   fprintf(replies, "%d %d %d %s\n", rank, size, getpid(), version);
 
   char verb[16];
-  long elements, untimed, timed;
-  int inPlace;
-  while (fscanf(commands, "%15s %*s %ld %d %ld %ld", verb, &elements, &inPlace, &untimed, &timed) == 5) {
-    resize(elements);
-    output = inPlace ? input : spare;
-    if (strcmp(verb, "check") == 0) check(replies);
-    else measure(replies, untimed, timed);
+  long untimed, timed;
+  while (fscanf(commands, "%15s %ld %ld", verb, &untimed, &timed) == 3 && readTask(commands)) {
+    Call call = prepare();
+    if (!call) fprintf(replies, "unsupported\n");
+    else if (strcmp(verb, "check") == 0) check(call, replies);
+    else measure(call, replies, untimed, timed);
   }
 }

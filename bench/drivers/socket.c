@@ -1,4 +1,4 @@
-// The floor over TCP. Each rank sends the next as many bytes as an all-reduce must, and reduces nothing.
+// The floor over TCP. Each rank sends the next as many bytes as an all-reduce or a send must, and reduces nothing.
 // Arguments: the job's socket, the rank, the size, the ranks for each core, and the port of rank 0; the others' follow it.
 #include <arpa/inet.h>
 #include <errno.h>
@@ -23,11 +23,14 @@ static void pass(const char *from, char *to, long bytes) {
   }
 }
 
-static void allReduce(void) {
-  if (output == input) output = spare;
-  pass((char *)input, (char *)output, count * 4);
-  pass((char *)input, (char *)output, count * 4 * (size - 2) / size);
+static void allReduce(int root) {
+  pass(input, output, inputBytes);
+  pass(input, output, inputBytes * (size - 2) / size);
 }
+
+static void sendRecv(int root) { pass(input, output, inputBytes); }
+
+static Call prepare(void) { return is("allReduce") ? allReduce : is("sendRecv") ? sendRecv : NULL; }
 
 static void barrier(void) {
   char token = 0;
@@ -53,8 +56,6 @@ int main(int argc, char **argv) {
   rank = atoi(argv[2]);
   size = atoi(argv[3]);
   crowded = atof(argv[4]) > 1;
-  terms = 1;
-  weight = (rank + size - 1) % size + 1;
 
   struct sockaddr_in address = {AF_INET, htons(atoi(argv[5]) + rank), {htonl(INADDR_LOOPBACK)}};
   int listener = openSocket();

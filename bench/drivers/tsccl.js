@@ -2,89 +2,133 @@
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { createInterface } from 'node:readline';
+import { isMainThread, workerData } from 'node:worker_threads';
+import { crc32 } from 'node:zlib';
 import koffi from 'koffi';
-import { init } from 'tsccl';
+import { init, Stream } from 'tsccl';
+import { TYPE_NAMED } from '../../dist/kernels/table.js';
+import { coreOf } from '../cores.js';
+import { callOf } from './tsccl-calls.js';
 
-const LOOP_LIMIT = 16;
-const COPY_LIMIT = 256;
-const VALUES = new Float32Array(Uint8Array.from({ length: 32 }, (_, i) => 0x40 + (i >> 2)).buffer);
-const memset = koffi.load(null).func('void memset(uintptr_t, int, size_t)');
+const LOOP_LIMIT = 64;
+const COPY_LIMIT = 1024;
+const libc = koffi.load(null);
+const memset = libc.func('void memset(uintptr_t, int, size_t)');
 
-const comm = await init();
+if (!isMainThread) {
+  const mask = new Uint8Array(128);
+  mask[coreOf(workerData.rank) >> 3] = 1 << (coreOf(workerData.rank) & 7);
+  libc.func('int sched_setaffinity(int, size_t, void *)')(0, mask.length, mask);
+}
+const comm = await init(workerData ?? undefined);
 const { rank, size } = comm;
-const patterns = [];
-const buffers = { alloc: [], plain: [] };
+const held = new Map();
 
-function buffersOf(kind, count) {
-  if (buffers[kind][0]?.length !== count) {
-    if (kind === 'alloc') for (const array of buffers.alloc) comm.free(array);
-    const make = () => (kind === 'alloc' ? comm.alloc('float32', count) : new Float32Array(count));
-    buffers[kind] = [make(), make()];
+/** The buffer for one use is kept from task to task while its length stays the same. */
+function bufferFor(kind, use, bytes) {
+  const old = held.get(kind + use);
+  if (old?.length === bytes) return old.buffer;
+  if (old && kind === 'alloc') comm.free(old);
+  held.set(kind + use, kind === 'alloc' ? comm.alloc('uint8', bytes) : new Uint8Array(bytes));
+  if (old?.length > 2 ** 24) globalThis.gc();
+  return held.get(kind + use).buffer;
+}
+
+/** Views of very unequal lengths, like the layers of a model. */
+function listOf(array, count) {
+  const weights = Array.from({ length: count }, (_, index) => 2 ** (((index * 7919) % 97) / 8));
+  const before = (index) => weights.slice(0, index).reduce((sum, weight) => sum + weight, 0);
+  const edge = (index) => Math.round((array.length * before(index)) / before(count));
+  return weights.map((_, index) => array.subarray(edge(index), edge(index + 1)));
+}
+
+function taskOf([variant, operation, dtype, op, ...words]) {
+  const [kind, form, pieces] = variant.split('/');
+  const [width, inputBytes, outputBytes, inputAt, outputAt, inPlace, rootReads, rootWrites] = words.map(Number);
+  const counts = words.slice(9).map(Number);
+  const first = bufferFor(kind, 'output', outputAt + outputBytes);
+  const second = inPlace ? first : bufferFor(kind, 'input', inputAt + inputBytes);
+  const typed = (buffer, at, bytes) => {
+    const array = new TYPE_NAMED[dtype].array(buffer, at, bytes / width);
+    return pieces ? listOf(array, Number(pieces)) : array;
+  };
+  const stream = form === 'stream' ? new Stream() : undefined;
+  const call = callOf(comm, operation, form === 'sync', {
+    data: typed(second, inputAt, inputBytes),
+    out: inPlace && inputBytes === outputBytes ? undefined : typed(first, outputAt, outputBytes),
+    op,
+    dtype,
+    stream,
+    sendCounts: counts.slice(0, size),
+    recvCounts: counts.slice(size),
+  });
+  const callAndSynchronize = (root) => {
+    call(root);
+    return stream.synchronize();
+  };
+  const input = new Int32Array(second, inputAt, inputBytes / 4);
+  return {
+    call: stream ? callAndSynchronize : call,
+    repeat: form === 'sync' ? repeatSync : repeatAsync,
+    input,
+    address: Number(koffi.address(input)),
+    patterns: Array.from({ length: 8 }, (_, value) => input.slice(0, COPY_LIMIT / 4).fill(value)),
+    output: Buffer.from(first, outputAt, outputBytes),
+    tile: Buffer.from(words[8], 'hex'),
+    rootReads: rootReads === 1,
+    rootWrites,
+  };
+}
+
+function rewrite({ input, address, patterns }, pattern) {
+  if (input.length > COPY_LIMIT / 4) memset(address, 0x40 + pattern, input.length * 4);
+  else if (input.length > LOOP_LIMIT / 4) input.set(patterns[pattern]);
+  else for (let i = 0; i < input.length; i++) input[i] = pattern;
+}
+
+function repeatSync(task, calls) {
+  for (let left = calls, root = 0; left > 0; left--, root = root + 1 === size ? 0 : root + 1) {
+    if (!task.rootReads || root === rank) rewrite(task, left & 7);
+    task.call(root);
   }
-  return buffers[kind];
 }
 
-function rewrite(input, address, call) {
-  if (input.length > COPY_LIMIT) memset(address, 0x40 + (call & 7), input.length * 4);
-  else if (input.length > LOOP_LIMIT) input.set(patterns[call & 7]);
-  else for (let i = 0, value = VALUES[call & 7]; i < input.length; i++) input[i] = value;
+async function repeatAsync(task, calls) {
+  for (let left = calls, root = 0; left > 0; left--, root = root + 1 === size ? 0 : root + 1) {
+    if (!task.rootReads || root === rank) rewrite(task, left & 7);
+    await task.call(root);
+  }
 }
 
-const REPEAT = {
-  sync(input, address, options, calls) {
-    for (let call = calls - 1; call >= 0; call--) {
-      rewrite(input, address, call);
-      comm.allReduceSync(input, options);
-    }
-  },
-  async promise(input, address, options, calls) {
-    for (let call = calls - 1; call >= 0; call--) {
-      rewrite(input, address, call);
-      await comm.allReduce(input, options);
-    }
-  },
-};
-
-async function check(form, input, output, options) {
-  for (let i = 0; i < input.length; i++) input[i] = ((i % 1021) + 1) * (rank + 1);
-  if (form === 'sync') comm.allReduceSync(input, options);
-  else await comm.allReduce(input, options);
-  const factor = (size * (size + 1)) / 2;
-  let wrong = 0;
-  for (let i = 0; i < output.length; i++) if (output[i] !== ((i % 1021) + 1) * factor) wrong++;
-  return [wrong];
+async function check({ call, input, output, tile, rootWrites }) {
+  output.fill(0);
+  Buffer.from(input.buffer, input.byteOffset, input.byteLength).fill(tile);
+  await call(size - 1);
+  return [rootWrites && rank !== size - 1 ? 0 : crc32(output)];
 }
 
-function countFarFrom(output, expected) {
-  let wrong = 0;
-  for (let i = 0; i < output.length; i++) if (!(Math.abs(output[i] - expected) < expected * 1e-4)) wrong++;
-  return wrong;
-}
-
-async function measure(form, input, output, options, untimed, timed) {
-  const address = Number(koffi.address(input));
-  if (input.length <= COPY_LIMIT) for (const [i, value] of VALUES.entries()) patterns[i] = input.map(() => value);
-  await REPEAT[form](input, address, options, untimed);
-  output[0] = output[output.length - 1] = 0;
+async function measure(task, untimed, timed) {
+  await task.repeat(task, untimed);
   comm.barrierSync();
   const start = process.hrtime.bigint();
-  await REPEAT[form](input, address, options, timed);
+  await task.repeat(task, timed);
   const end = process.hrtime.bigint();
   comm.barrierSync();
-  return [countFarFrom(output, VALUES[0] * size), start, end];
+  return [start, end];
 }
 
 const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
 const link = connect(process.argv[2]);
-link.write(`${rank} ${size} ${process.pid} ${version}\n`);
+link.write(`${rank} ${size} ${libc.func('int gettid()')()} ${version}\n`);
+const tasks = new Map();
+let layout;
 for await (const line of createInterface(link)) {
-  const [verb, variant, ...numbers] = line.split(' ');
-  const [kind, form] = variant.split('/');
-  const [count, inPlace, untimed, timed] = numbers.map(Number);
-  const [input, spare] = buffersOf(kind, count);
-  const output = inPlace ? input : spare;
-  const options = inPlace ? undefined : { out: output };
-  const reply = await (verb === 'check' ? check : measure)(form, input, output, options, untimed, timed);
+  const [verb, untimed, timed, ...words] = line.split(' ');
+  // The contenders of one row share their buffers, and those of the next row may free them.
+  if (layout !== words.slice(5, 10).join()) tasks.clear();
+  layout = words.slice(5, 10).join();
+  if (!tasks.has(words.join())) tasks.set(words.join(), taskOf(words));
+  const reply = await (verb === 'check' ? check : measure)(tasks.get(words.join()), Number(untimed), Number(timed));
   link.write(`${reply.join(' ')}\n`);
 }
 await comm.destroy();

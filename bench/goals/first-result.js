@@ -1,0 +1,4 @@
+import { init } from 'tsccl';
+
+const comm = await init();
+console.log(await comm.allReduce(1));

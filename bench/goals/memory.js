@@ -1,0 +1,33 @@
+// What a rank holds beyond Node and the caller's arrays, and how that and the time grow with the job.
+import { execFileSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { verdict } from '../targets.js';
+
+const MiB = 2 ** 20;
+/** The garbage collector moves the figure by about this many MiB. */
+const NOISE = 2;
+const path = (name) => fileURLToPath(new URL(name, import.meta.url));
+
+/** Runs stages, each [bytes, calls], and gives the worst rank's figures after each. */
+function run(ranks, ...stages) {
+  const argv = [path('../../dist/cli/main.js'), 'run', '-n', ranks, path('memory-rank.js'), JSON.stringify(stages)];
+  return JSON.parse(/\[\{.*\]/.exec(execFileSync(process.execPath, argv))[0]);
+}
+
+function growth(what, { extra: before }, { extra: after }) {
+  return `memory, ${what}: ${before.toFixed(1)} to ${after.toFixed(1)} MiB${verdict('no growth', after - before < NOISE)}`;
+}
+
+export function memory({ quick }) {
+  const [{ extra }] = run(8, [64 * MiB, 2]);
+  const lines = [`memory of a rank, of 8: ${extra.toFixed(1)} MiB${verdict(64, extra < 64)}`];
+  if (quick) return lines;
+  const [first, shorter, second, longer] = run(2, [64 * MiB, 3], [256 * MiB, 5], [2048 * MiB, 1], [2560 * MiB, 3]);
+  const factor = longer.ms / shorter.ms;
+  return [
+    ...lines,
+    growth('messages of 64 MiB to 2 GiB', first, second),
+    growth('over 10 million calls', ...run(2, [64, 1e6], [64, 1e7])),
+    `time, 256 MiB to 2.5 GiB: ${shorter.ms.toFixed(0)} to ${longer.ms.toFixed(0)} ms, ${factor.toFixed(1)} times${verdict(12, factor <= 12)}`,
+  ];
+}
