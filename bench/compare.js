@@ -1,9 +1,10 @@
-// Measures contenders against each other. Each is { name, job, variant, task, warmUpMs, isPeer }.
+// Measures contenders against each other. Each is { name, job, variant, task, isPeer }, and warms up for so many calm `turns`.
 import { rootsOf } from './task.js';
 
 /** After warming up, a peer goes on only if it is one of so many fastest, and within this factor of the first. */
 const FINALISTS = 3;
 const HOPELESS = 1.6;
+const MAX_WARM_UP_TURNS = 8;
 
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -15,11 +16,10 @@ export function geometricMean(values) {
 }
 
 /** Runs growing batches for a time. Gives the least time of a call, and how many fill a turn. */
-async function warmUp({ job, variant, task, warmUpMs }, turnMs) {
-  let [calls, best] = [1, Infinity];
-  for (let spent = 0, batches = 0; spent < warmUpMs * 1000 || batches < 2; batches++) {
+async function runFor({ job, variant, task }, milliseconds, turnMs, { best, calls }) {
+  for (let spent = 0; spent < milliseconds * 1000; ) {
     const time = await job.measure(variant, task, 0, calls);
-    if (Number.isNaN(time)) return { best: Infinity };
+    if (Number.isNaN(time)) break;
     spent += time * calls;
     best = Math.min(best, time);
     // Every rank is the root equally often.
@@ -27,6 +27,19 @@ async function warmUp({ job, variant, task, warmUpMs }, turnMs) {
     calls = roots * Math.ceil(Math.min(calls * 8, (1000 * turnMs) / best) / roots);
   }
   return { best, calls };
+}
+
+/** Ours go on for as long as V8 finds more to compile, which spinning ranks would keep it from. */
+async function warmUp(contender, turnMs) {
+  const { job, compiles, turns } = contender;
+  let state = await runFor(contender, 1e-6, turnMs, { best: Infinity, calls: rootsOf(contender.task) });
+  for (let done = 0, calm = 0; calm < turns && done < MAX_WARM_UP_TURNS * turns; done++) {
+    state = await runFor(contender, turnMs, turnMs, state);
+    calm = compiles && (await job.rest()) ? 0 : calm + 1;
+    // A long call is mostly not JavaScript.
+    if (state.best > 1000 * turnMs) break;
+  }
+  return state;
 }
 
 /** Independent libraries must arrive at the same bytes. */

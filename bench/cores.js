@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 
 /** The cores that a process may run on. */
 export function coresOf(pid) {
@@ -7,6 +7,12 @@ export function coresOf(pid) {
     const [first, last = first] = range.split('-').map(Number);
     return Array.from({ length: last - first + 1 }, (_, i) => first + i);
   });
+}
+
+/** Whether any thread of a process wants a core. */
+export function isRunning(pid) {
+  const stateOf = (thread) => readFileSync(`/proc/${pid}/task/${thread}/stat`, 'utf8');
+  return readdirSync(`/proc/${pid}/task`).some((thread) => /\) R /.test(stateOf(thread)));
 }
 
 export const CORES = coresOf('self');

@@ -8,18 +8,20 @@
 // or answers "unsupported". task.js has the words of a task. `check` makes one call on data that differs by rank and
 // position, and gives the output's CRC-32. `measure` makes UNTIMED calls, a barrier, and TIMED calls between two
 // readings of CLOCK_MONOTONIC (ns). The root moves on with each call, so that no rank can run far ahead. Before each
-// call, on the clock, the whole input gets a new value: up to 64 bytes by a loop, up to 1 KiB by copying a pattern, and
+// call, on the clock, the whole input gets a new value: up to 32 bytes by a loop, up to 1 KiB by copying a pattern, and
 // beyond that by libc's memset. Each is the way in which JavaScript comes closest to C at that size. A driver exits
 // when the socket closes.
 import { spawn } from 'node:child_process';
 import { on, once } from 'node:events';
 import { createServer } from 'node:net';
 import { createInterface } from 'node:readline';
-import { coreOf, coresOf } from './cores.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { coreOf, coresOf, isRunning } from './cores.js';
 import { wordsOf } from './task.js';
 
 const PATIENCE_MS = 120_000;
 const GRACE_MS = 20_000;
+const [SHORT_REST_MS, MAX_REST_MS] = [2, 1000];
 
 export class Job {
   name;
@@ -57,6 +59,13 @@ export class Job {
     return (end - start) / timed / 1000;
   }
 
+  /** Waits until no thread of any rank is running, and says whether one was for long. That would be V8's compiler. */
+  async rest() {
+    const start = performance.now();
+    while (this.#ranks.some(({ pid }) => isRunning(pid)) && performance.now() - start < MAX_REST_MS) await sleep(1);
+    return performance.now() - start > SHORT_REST_MS;
+  }
+
   async stop() {
     for (const socket of this.#sockets) socket.destroy();
     const timer = setTimeout(() => {
@@ -88,7 +97,7 @@ export class Job {
       const [rank, seen, pid, version] = await readWords(lines);
       if (Number(seen) !== size) throw new Error(`made a job of ${seen} ranks instead of ${size}`);
       if (coresOf(pid).join() !== `${coreOf(rank)}`) throw new Error(`did not keep rank ${rank} on its core`);
-      this.#ranks[rank] = { socket, lines };
+      this.#ranks[rank] = { socket, lines, pid };
       this.version = version;
     }
   }

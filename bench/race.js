@@ -2,13 +2,12 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { paired, ratioToFastest, sample } from './compare.js';
-import { CORES } from './cores.js';
 import { Job } from './job.js';
 import { confined, PROCESSES, THREADS } from './libraries.js';
 import { bytesOf, makeTask } from './task.js';
 
-/** In turns. Ours compile as they run, most of all the first time, and in turn if they share a core. */
-const WARM_UP = { peer: 1, ours: 2, first: 12 };
+/** The turns for which ours must have had nothing to compile: the first time that they make a call, and later. */
+const CALM_TURNS = { first: 5, later: 2 };
 
 /** A library that found its way to shared memory would make the comparison meaningless. */
 async function checkUsesLoopback(job, transport, ranks) {
@@ -19,21 +18,21 @@ async function checkUsesLoopback(job, transport, ranks) {
   if (carried() - before < 2 * (nodes - 1) * bytes) throw new Error(`${job.name} did not keep to TCP`);
 }
 
-function contendersOf({ task, variants, reference }, entrants, seen, turnMs) {
+function contendersOf({ task, variants, reference }, entrants, seen) {
   const jobOf = (library) => entrants.find(({ name }) => name === library.name).job;
   const ours = (name, variant, ownTask) => {
     const key = [name, task.operation, task.type, task.operator].join();
-    const turns = seen.has(key) ? WARM_UP.ours : WARM_UP.first;
+    const turns = seen.has(key) ? CALM_TURNS.later : CALM_TURNS.first;
     seen.add(key);
     const where =
       variant === 'threads' ? { job: jobOf(THREADS), variant: 'plain/sync' } : { job: jobOf(PROCESSES), variant };
-    return { name, ...where, task: ownTask, warmUpMs: turns * turnMs * Math.ceil(task.ranks / CORES.length) };
+    return { name, ...where, task: ownTask, compiles: true, turns };
   };
   const others = entrants.filter(({ isPeer, isFloor }) => isPeer || (isFloor && !reference));
   return [
     ...variants.map((variant) => ours(variant, variant, task)),
     ...(reference ? variants.map((variant) => ours(`${variant} of`, reference.variant(variant), reference.task)) : []),
-    ...others.map((other) => ({ ...other, variant: 'default', task, warmUpMs: WARM_UP.peer * turnMs })),
+    ...others.map((other) => ({ ...other, variant: 'default', task, turns: 1 })),
   ];
 }
 
@@ -80,7 +79,7 @@ export async function* race({ transport, ranks, rows }, others, { rounds, turnMs
     for (const row of rows) {
       // The headline's figures are quoted one by one, so they get longer turns.
       const turn = row.part === 'allreduce' ? 3 * turnMs : turnMs;
-      yield resultOf(row, entrants, await sample(contendersOf(row, entrants, seen, turn), { rounds, turnMs: turn }));
+      yield resultOf(row, entrants, await sample(contendersOf(row, entrants, seen), { rounds, turnMs: turn }));
     }
   } finally {
     await Promise.all(entrants.map(({ job }) => job.stop()));

@@ -47,7 +47,8 @@ function layoutOf({ operation, type, inPlace, unaligned, blocks }, rank) {
   const [sent, received] = [blocks[rank], blocks.map((counts) => counts[rank])];
   const inputBytes = width * (['input', 'both'].includes(divides) ? sum(sent) : sent[0]);
   const outputBytes = width * (['output', 'both'].includes(divides) ? sum(received) : received[0]);
-  const outputAt = unaligned ? 3 * width : 0;
+  // Not just after the input within a page, where glibc's memcpy is 20 times slower on some processors.
+  const outputAt = unaligned ? 35 * width : 0;
   const own = divides === 'output' ? width * sum(received.slice(0, rank)) : 0;
   const inputAt = inPlace ? outputAt + own : unaligned ? width : 0;
   return { width, inputBytes, outputBytes, inputAt, outputAt, sent, received };

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define LOOP_LIMIT 64
+#define LOOP_LIMIT 32
 #define COPY_LIMIT 1024
 #define MAX_RANKS 128
 

@@ -10,7 +10,7 @@ import { TYPE_NAMED } from '../../dist/kernels/table.js';
 import { coreOf } from '../cores.js';
 import { callOf } from './tsccl-calls.js';
 
-const LOOP_LIMIT = 64;
+const LOOP_LIMIT = 32;
 const COPY_LIMIT = 1024;
 const libc = koffi.load(null);
 const memset = libc.func('void memset(uintptr_t, int, size_t)');

@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { median, paired } from '../compare.js';
+import { confined } from '../libraries.js';
 import { verdict } from '../targets.js';
 
 const path = (name) => fileURLToPath(new URL(name, import.meta.url));
@@ -21,7 +22,7 @@ export function startUp(_options, peers) {
   const openMpi = peers.find(({ name }) => name === 'openmpi/ob1');
   if (openMpi) {
     commands['the same script under mpirun'] = { argv: [...openMpi.launcher, '-n', '2', ...script] };
-    [commands['a C program under mpirun']] = openMpi.commands(2);
+    [commands['a C program under mpirun']] = confined(openMpi, 'shm').commands(2);
   }
   const rounds = Array.from({ length: ROUNDS }, () => Object.values(commands).map(millisecondsOf));
   const timesOf = (index) => rounds.map((round) => round[index]);

@@ -168,7 +168,7 @@ function scattering(context: Context, kind: Kind, value: unknown, options: Optio
   checkOverlap(data, out, before(lengths, rank));
   const shape = kind === Kind.Scatter ? PAIRWISE : shapeOf(lengths);
   const call = new Call(planFor(context, signature, lengths, 'inputs'), shape, options, data, out);
-  call.scale = scale;
+  call.scaleBy(scale);
   return call;
 }
 

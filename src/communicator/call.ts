@@ -1,5 +1,5 @@
 import { views } from '../memory/window.js';
-import { Op, State } from '../plan/layout.js';
+import { Op, Piece, State } from '../plan/layout.js';
 import type { Options } from './arguments.js';
 import type { Plan } from './planner.js';
 import type { Span } from './span.js';
@@ -15,16 +15,25 @@ export interface Arrival {
   readonly peer: number;
 }
 
+interface List {
+  readonly inputs: readonly Span[];
+  readonly outputs: readonly Span[];
+}
+
 /** A call with its arguments checked: all that is needed to run it, and nothing done yet. */
 export class Call {
   readonly plan: Plan;
   readonly shape: number;
-  readonly options: Options;
+  options: Options;
   readonly input: Span | undefined;
   readonly output: Span | undefined;
   /** For a list, in place of `input` and `output`. Either may be empty. */
-  list: { readonly inputs: readonly Span[]; readonly outputs: readonly Span[] } | undefined = undefined;
+  list: List | undefined = undefined;
   scale = Number.NaN;
+  /** The cells of its record: the plan, and then the arrays of a list. */
+  cells: number;
+  /** It can take the executor's short cut. */
+  exchanges: boolean;
   /** See `Op.Gate`. */
   gate = 0;
   /** What the caller gets, unless that has to be worked out at the end: by `read`, or by `finish` from what arrived. */
@@ -39,6 +48,8 @@ export class Call {
     this.input = input;
     this.output = output;
     this.result = output?.array;
+    this.cells = plan.code.length;
+    this.exchanges = plan.exchange && input?.reachable !== false && output?.reachable !== false;
   }
 
   get inputs(): readonly Span[] {
@@ -47,6 +58,22 @@ export class Call {
 
   get outputs(): readonly Span[] {
     return this.list?.outputs ?? (this.output ? [this.output] : []);
+  }
+
+  /** What the caller gets once a call without `finish` has succeeded. */
+  value(): unknown {
+    return this.read === undefined ? this.result : this.read();
+  }
+
+  scaleBy(scale: number): void {
+    this.scale = scale;
+    if (!Number.isNaN(scale)) this.exchanges = false;
+  }
+
+  setList(list: List): void {
+    this.list = list;
+    this.cells += lengthOf(list) * Piece.Size;
+    this.exchanges = false;
   }
 
   /** Readies a record that holds this call's plan. A rank with no output of its own leaves its input where it is. */
@@ -66,5 +93,25 @@ export class Call {
     f64[op + Op.Cursor] = Op.Steps;
     f64[op + Op.Lends] = 0;
     f64[op + Op.Fault] = 0;
+    f64[op + Op.PieceCount] = 0;
+    if (this.list !== undefined) bindList(op, this.list);
+  }
+}
+
+function lengthOf({ inputs, outputs }: List): number {
+  return Math.max(inputs.length, outputs.length);
+}
+
+function bindList(op: number, list: List): void {
+  const { inputs, outputs } = list;
+  const width = f64[op + Op.Width];
+  const pieces = lengthOf(list);
+  f64[op + Op.PieceCount] = pieces;
+  for (let index = 0, start = 0, cell = (op + f64[op + Op.End]) | 0; index < pieces; index++, cell += Piece.Size) {
+    const input = inputs.length > 0 ? inputs[index] : outputs[index];
+    f64[cell + Piece.Input] = input.address - start * width;
+    f64[cell + Piece.Output] = (outputs.length > 0 ? outputs[index] : input).address - start * width;
+    start += input.length;
+    f64[cell + Piece.End] = start;
   }
 }

@@ -13,12 +13,16 @@ import type { Fabric } from '../transports/fabric.js';
 import { Neighbour } from '../transports/neighbour.js';
 import type { DeviceSide } from './devices.js';
 import type { Operation, Ticket } from './operation.js';
+import { orderFor, type RankOrder } from './order.js';
 import { type Plan, Planner, Role } from './planner.js';
+import type { Repeat } from './repeat.js';
 import { type Membership, weave } from './weave.js';
 
 /** Operations that run in call order: a communicator's collectives, or its messages with one peer in one direction. */
 export interface Lane {
   last: Ticket | undefined;
+  /** Its place among the lanes of the operations that were last started together with one of its own. */
+  place: number;
 }
 
 /** How long a rank that exits in the middle of an operation waits for its sockets, which that may have filled. */
@@ -52,7 +56,12 @@ export class Context {
   readonly inThread: boolean;
   /** The operations that have started and not settled, in call order. */
   readonly pending = new Set<Operation>();
+  /** Calls without an array, to make again without checking them again. */
+  readonly repeats: Repeat[] = [];
   readonly #lanes = new Map<number, Lane>();
+  /** That of the receives from any rank. */
+  readonly anyLane = this.lane({ role: Role.Receive, peer: ANY });
+  readonly order: RankOrder;
   /** The number of collectives called. */
   turn = 0;
   /** Calls are logged or profiled. */
@@ -73,6 +82,7 @@ export class Context {
     this.size = members.length;
     this.settings = settings;
     this.endpoint = endpoint;
+    this.order = orderFor(endpoint.lineage);
     this.members = members;
     this.offers = membership.offers;
     this.hash = String(BigInt.asUintN(64, (BigInt(endpoint.id) + BigInt(regions[0])) * 0x9e3779b97f4a7c15n));
@@ -107,7 +117,7 @@ export class Context {
     const key = role === Role.Collective ? 0 : (peer - ANY) * 4 + role;
     let lane = this.#lanes.get(key);
     if (!lane) {
-      lane = { last: undefined };
+      lane = { last: undefined, place: 0 };
       this.#lanes.set(key, lane);
     }
     return lane;

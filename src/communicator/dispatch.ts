@@ -3,7 +3,7 @@ import { Direct } from '../engine/fixed.js';
 import { PATIENCE } from '../engine/waiting.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import type { Options } from './arguments.js';
-import { runAtOnce, runsAtOnce } from './at-once.js';
+import { PROMISE_PATIENCE_MS, runAtOnce, runsAtOnce } from './at-once.js';
 import { refused } from './blocks.js';
 import type { Call } from './call.js';
 import { type Context, errorOf } from './context.js';
@@ -13,22 +13,17 @@ import { logCall } from './log-lines.js';
 import { Operation } from './operation.js';
 import { Role } from './planner.js';
 import { enqueue, keepMoving, waitFor } from './queue.js';
-import { repeated } from './repeat.js';
+import { keepForRepeating, repeated } from './repeat.js';
 import { watchSignal } from './signals.js';
 import { Stream, stateOf } from './stream.js';
 
 /** Checks a call's arguments and plans it, without doing anything. */
 export type Prepare = (context: Context, data: unknown, options: unknown, peer?: unknown) => Call;
 
-/** How long a promise form waits before returning, in ms. The call that it needs may be its caller's next. */
-const PROMISE_PATIENCE_MS = 0.1;
+const DONE = Promise.resolve();
 
 /** The last send was made with something pending: this program calls `recv` first, so waiting in it is in vain. */
 let sendsLater = false;
-
-function resultOf<T>(call: Call): T {
-  return (call.read === undefined ? call.result : call.read()) as T;
-}
 
 /** A collective that is refused uses up its turn, so that the other ranks' call cannot pair with a later one. */
 export function refuse(context: Context, role: Role, error: unknown): CollectiveError {
@@ -55,13 +50,17 @@ function prepareCall(
   peer: unknown,
 ): Call {
   if (context.refusal !== undefined) throw errorOf(context.refusal);
-  let call: Call;
   try {
-    call = prepare(context, data, options, peer);
+    return repeated(context, prepare, data, options, peer) ?? prepareAnew(context, prepare, data, options, peer);
   } catch (error) {
     throw refuse(context, role, error);
   }
+}
+
+function prepareAnew(context: Context, prepare: Prepare, data: unknown, options: unknown, peer: unknown): Call {
+  const call = prepare(context, data, options, peer);
   if (context.watched) logCall(context, call);
+  else keepForRepeating(context, prepare, data, call, options, peer);
   return call;
 }
 
@@ -84,12 +83,9 @@ export function callSync<T>(
     context.device.waitFor([call]);
     return call.unwrap() as T;
   }
-  return finishSync(context, prepareCall(context, role, prepare, data, options, peer));
-}
-
-export function finishSync<T>(context: Context, call: Call): T {
+  const call = prepareCall(context, role, prepare, data, options, peer);
   if (!runsAtOnce(call)) return finishInQueue(context, call, 0);
-  return runAtOnce(context, call, PATIENCE) ? resultOf(call) : finishInQueue(context, call, Direct.Record);
+  return runAtOnce(context, call, PATIENCE) ? (call.value() as T) : finishInQueue(context, call, Direct.Record);
 }
 
 function finishInQueue<T>(context: Context, call: Call, begun: number): T {
@@ -130,9 +126,10 @@ function defer(operation: Operation, begun: number): Promise<unknown> {
 
 function resolved(call: Call): Promise<unknown> {
   const { output } = call;
-  const result = resultOf(call);
+  const result = call.value();
   if (holdsLoop()) return afterTurn(result);
-  if (output === undefined || result !== output.array) return Promise.resolve(result);
+  if (result === undefined) return DONE;
+  if (result !== output?.array) return Promise.resolve(result);
   output.resolved ??= Promise.resolve(result);
   return output.resolved;
 }
@@ -141,21 +138,10 @@ function startAsync<T>(context: Context, call: Call): Promise<T> {
   const { role } = call.plan;
   if (role === Role.Send) sendsLater = !runsAtOnce(call);
   if (!runsAtOnce(call) || openGroup() !== undefined) return defer(new Operation(context, call), 0) as Promise<T>;
-  const patience = role === Role.Receive && sendsLater ? 0 : PROMISE_PATIENCE_MS;
+  // The receiver may be in a send of its own.
+  const patience = role === Role.Send || (role === Role.Receive && sendsLater) ? 0 : PROMISE_PATIENCE_MS;
   const finished = runAtOnce(context, call, patience);
   return (finished ? resolved(call) : defer(new Operation(context, call), Direct.Record)) as Promise<T>;
-}
-
-/** Starts an all-reduce that has been made before, if this is one. */
-export function repeatAsync<T>(context: Context, data: unknown, options: unknown): Promise<T> | undefined {
-  let call: Call | undefined;
-  try {
-    call = repeated(context, data, options);
-    return call && startAsync(context, call);
-  } catch (error) {
-    // Options that throw when read are for the full checks to refuse.
-    return call && Promise.reject(error);
-  }
 }
 
 export function callAsync<T>(

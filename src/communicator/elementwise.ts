@@ -17,8 +17,7 @@ import {
 } from './arguments.js';
 import { Call } from './call.js';
 import type { Context } from './context.js';
-import { keepForRepeating } from './repeat.js';
-import { isDeviceData, Span, spanOf } from './span.js';
+import { isDeviceData, remember, Span, spanOf } from './span.js';
 
 /** `data` gives the type; `length` is that of the whole list, if there is one. */
 function callOf(
@@ -43,7 +42,7 @@ function callOf(
   const reads = isRoot || kind !== Kind.Broadcast;
   const writes = kind === Kind.Reduce ? isRoot : !(kind === Kind.Broadcast && isRoot && out.address === data.address);
   const call = new Call(plan, shape, options, reads ? data : undefined, writes ? out : undefined);
-  call.scale = scale;
+  call.scaleBy(scale);
   call.result = kind === Kind.Reduce && !isRoot ? null : out.array;
   return call;
 }
@@ -101,11 +100,11 @@ function onList(context: Context, kind: Kind, list: unknown[], options: Options)
   );
   const call = new Call(single.plan, single.shape, options, undefined, undefined);
   const isResult = single.result !== null;
-  call.list = {
+  call.setList({
     inputs: single.input ? inputs : [],
     outputs: single.output || (isResult && out !== list) ? outputs : [],
-  };
-  call.scale = single.scale;
+  });
+  call.scaleBy(single.scale);
   call.result = isResult ? out : null;
   return call;
 }
@@ -113,13 +112,19 @@ function onList(context: Context, kind: Kind, list: unknown[], options: Options)
 /** Single numbers are common and an array for each would cost more than the collective, so those are reused. */
 const spareCells: Span[] = [];
 
+function newCell(): Span {
+  const span = new Span(new Float64Array(1), 'data');
+  remember(span);
+  return span;
+}
+
 function onNumbers(context: Context, kind: Kind, value: number | bigint | unknown[], options: Options): Call {
   if (options.out !== undefined && options.out !== null)
     throw invalid('out', 'absent when `data` is not a typed array', options.out);
   let span: Span;
   let read: () => unknown;
   if (typeof value === 'number') {
-    span = spareCells.pop() ?? new Span(new Float64Array(1), 'data');
+    span = spareCells.pop() ?? newCell();
     const cell = span.array as Float64Array;
     cell[0] = value;
     read = () => {
@@ -153,9 +158,7 @@ function onAny(context: Context, kind: Kind, data: unknown, options: Options): C
 }
 
 export function allReduce(context: Context, data: unknown, options: unknown): Call {
-  const call = onAny(context, Kind.AllReduce, data, checkOptions(options, Takes.Out | Takes.Op));
-  keepForRepeating(context, call);
-  return call;
+  return onAny(context, Kind.AllReduce, data, checkOptions(options, Takes.Out | Takes.Op));
 }
 
 export function reduce(context: Context, data: unknown, options: unknown): Call {

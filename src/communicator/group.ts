@@ -1,8 +1,12 @@
+import { Direct } from '../engine/fixed.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
+import { PROMISE_PATIENCE_MS, runAtOnce, runsAtOnce } from './at-once.js';
 import type { DeviceCall } from './devices.js';
+import { afterTurn, holdsLoop } from './fairness.js';
 import type { Operation } from './operation.js';
 import { checkGroupOverlap } from './order.js';
+import { Role } from './planner.js';
 import { enqueue, keepMoving, waitFor } from './queue.js';
 
 /** The calls made so far inside the outermost group. */
@@ -11,8 +15,6 @@ interface Group {
   readonly onDevices: DeviceCall[];
   /** The first call that was refused. */
   refusal: unknown;
-  /** The first operation to fail; others may only have followed from it. */
-  failed?: Operation;
 }
 
 let current: Group | undefined;
@@ -47,11 +49,6 @@ function collectCalls(fn: () => unknown): Group {
     current = outer;
   }
 
-  for (const operation of own.operations) {
-    operation.whenSettled(() => {
-      if (operation.failure) own.failed ??= operation;
-    });
-  }
   if (outer) {
     for (const call of own.onDevices) {
       call.position += outer.operations.length;
@@ -67,8 +64,45 @@ function collectCalls(fn: () => unknown): Group {
   return own;
 }
 
+/** A group with more operations than this goes straight to the queue, so as not to hold the event loop. */
+const MAX_AT_ONCE = 8;
+
+const roleOf = ({ call }: Operation) => call.plan.role;
+
+/** Among messages, sends go first, since peers may be waiting for them. None overlaps a receive. */
+function inOrderOfNeed(operations: readonly Operation[]): readonly Operation[] {
+  const ordered: Operation[] = [];
+  for (const operation of operations) if (roleOf(operation) === Role.Send) ordered.push(operation);
+  for (const operation of operations) if (roleOf(operation) === Role.Receive) ordered.push(operation);
+  return ordered.length === operations.length ? ordered : operations;
+}
+
+/** Waiting for an operation is in vain if its peer needs one of the later ones first. */
+function isWorthWaitingFor(operations: readonly Operation[], index: number): boolean {
+  const { lane, call } = operations[index];
+  for (let at = index + 1; at < operations.length; at++) {
+    if (call.plan.role === Role.Receive ? roleOf(operations[at]) !== Role.Receive : operations[at].lane !== lane)
+      return false;
+  }
+  return call.plan.role !== Role.Send;
+}
+
+/** Runs operations one by one for as long as each finishes straight away, and queues the rest. */
+function startAtOnce(operations: readonly Operation[]): void {
+  for (let index = 0; index < operations.length; index++) {
+    const { context, call } = operations[index];
+    if (!runsAtOnce(call)) return enqueue(operations.slice(index));
+    const patience = isWorthWaitingFor(operations, index) ? PROMISE_PATIENCE_MS : 0;
+    if (!runAtOnce(context, call, patience)) return enqueue(operations.slice(index), Direct.Record);
+    operations[index].finishAtOnce();
+  }
+}
+
 /** Collectives take their turns in the order of the calls, wherever they run. */
 function startAll({ operations, onDevices }: Group): void {
+  if (onDevices.length === 0 && operations.length <= MAX_AT_ONCE && !operations.some(({ settled }) => settled)) {
+    return startAtOnce(inOrderOfNeed(operations));
+  }
   let started = 0;
   const startUpTo = (end: number) => {
     if (end <= started) return;
@@ -87,9 +121,12 @@ function startAll({ operations, onDevices }: Group): void {
   onDevices[0].context.device?.start(onDevices);
 }
 
-function reportFirstFailure({ refusal, failed, onDevices }: Group): void {
+function reportFirstFailure({ refusal, operations, onDevices }: Group): void {
   if (refusal) throw refusal;
-  (failed ?? onDevices.find(({ failure }) => failure))?.unwrap();
+  // The others may only have followed from it.
+  let first: Operation | undefined;
+  for (const operation of operations) if (operation.failedAs < (first?.failedAs ?? Infinity)) first = operation;
+  (first ?? onDevices.find(({ failure }) => failure))?.unwrap();
 }
 
 /**
@@ -118,8 +155,8 @@ async function run(fn: () => unknown): Promise<void> {
     throw error;
   }
   if (!current) keepMoving();
-  if (started.operations.length > 0)
-    await Promise.allSettled(started.operations.map((operation) => operation.outcome()));
+  for (const operation of started.operations) if (!operation.settled) await operation.ended();
+  if (holdsLoop()) await afterTurn(undefined);
   for (const call of started.onDevices) if (!call.settled) await call.ended();
   reportFirstFailure(started);
 }

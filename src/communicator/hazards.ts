@@ -13,6 +13,8 @@ interface Access<Owner> {
   readonly operation: Owner;
 }
 
+type Conflict<Owner> = (earlier: Owner, readsItsOutput: boolean) => void;
+
 /** So few accesses are quicker to search one by one than to file. */
 const MAX_UNFILED = 16;
 
@@ -21,33 +23,46 @@ const MAX_UNFILED = 16;
  * power of two, and the cell of that size in which it starts, so a search looks only near its own range.
  */
 export class Hazards<Owner extends Accessor = Operation> {
-  #unfiled: Access<Owner>[] = [];
+  readonly #unfiled: Access<Owner>[] = [];
   readonly #grids = new Map<number, Map<number, Set<Access<Owner>>>>();
   readonly #filed = new Map<Owner, Access<Owner>[]>();
 
   /** Notes an operation's ranges, and reports each earlier operation that it conflicts with. */
-  add(operation: Owner, conflict: (earlier: Owner, readsItsOutput: boolean) => void): void {
-    const note = ({ address: start, end }: Span, writes: boolean) => {
-      if (start === end) return;
-      for (const earlier of this.#overlapping(start, end)) {
-        const ordered = writes || earlier.writes;
-        if (ordered && earlier.operation !== operation) conflict(earlier.operation, !writes);
-        // Whatever would wait for the earlier access now waits for this one, which waits for that.
-        const covered = start <= earlier.start && earlier.end <= end;
-        if (covered && (writes || (!ordered && earlier.operation.lane === operation.lane))) this.#drop(earlier);
-      }
-      const access = { start, end, writes, operation };
-      if (this.#unfiled.length < MAX_UNFILED) this.#unfiled.push(access);
-      else this.#file(access);
-    };
-    for (const span of operation.call.inputs) note(span, false);
-    for (const span of operation.call.outputs) note(span, true);
+  add(operation: Owner, conflict: Conflict<Owner>): void {
+    const { input, output, list } = operation.call;
+    if (input) this.#note(operation, input, false, conflict);
+    if (output) this.#note(operation, output, true, conflict);
+    if (!list) return;
+    for (const span of list.inputs) this.#note(operation, span, false, conflict);
+    for (const span of list.outputs) this.#note(operation, span, true, conflict);
   }
 
   remove(operation: Owner): void {
-    this.#unfiled = this.#unfiled.filter((access) => access.operation !== operation);
+    const unfiled = this.#unfiled;
+    for (let index = unfiled.length - 1; index >= 0; index--)
+      if (unfiled[index].operation === operation) this.#unlist(index);
+    if (this.#filed.size === 0) return;
     for (const access of this.#filed.get(operation) ?? []) this.#drop(access);
     this.#filed.delete(operation);
+  }
+
+  #note(operation: Owner, { address: start, end }: Span, writes: boolean, conflict: Conflict<Owner>): void {
+    if (start === end) return;
+    for (const earlier of this.#overlapping(start, end)) {
+      const ordered = writes || earlier.writes;
+      if (ordered && earlier.operation !== operation) conflict(earlier.operation, !writes);
+      // Whatever would wait for the earlier access now waits for this one, which waits for that.
+      const covered = start <= earlier.start && earlier.end <= end;
+      if (covered && (writes || (!ordered && earlier.operation.lane === operation.lane))) this.#drop(earlier);
+    }
+    const access = { start, end, writes, operation };
+    if (this.#unfiled.length < MAX_UNFILED) this.#unfiled.push(access);
+    else this.#file(access);
+  }
+
+  #unlist(index: number): void {
+    const last = this.#unfiled.pop() as Access<Owner>;
+    if (index < this.#unfiled.length) this.#unfiled[index] = last;
   }
 
   #file(access: Access<Owner>): void {
@@ -62,10 +77,11 @@ export class Hazards<Owner extends Accessor = Operation> {
 
   #overlapping(start: number, end: number): Access<Owner>[] {
     const found: Access<Owner>[] = [];
-    const search = (accesses: Iterable<Access<Owner>> | undefined) => {
+    for (const other of this.#unfiled) if (other.start < end && start < other.end) found.push(other);
+    if (this.#grids.size === 0) return found;
+    const search = (accesses: Set<Access<Owner>> | undefined) => {
       for (const other of accesses ?? []) if (other.start < end && start < other.end) found.push(other);
     };
-    search(this.#unfiled);
     for (const [size, grid] of this.#grids) {
       const first = Math.floor(start / size) - 1;
       const last = Math.floor(end / size);
@@ -77,7 +93,7 @@ export class Hazards<Owner extends Accessor = Operation> {
 
   #drop(access: Access<Owner>): void {
     const index = this.#unfiled.indexOf(access);
-    if (index >= 0) return void this.#unfiled.splice(index, 1);
+    if (index >= 0) return this.#unlist(index);
     const size = sizeOf(access);
     const grid = this.#grids.get(size);
     const cell = Math.floor(access.start / size);

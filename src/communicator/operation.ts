@@ -4,7 +4,7 @@ import type { Verdict } from '../health/verdict.js';
 import { giveRecord, takeRecord } from '../memory/records.js';
 import { views } from '../memory/window.js';
 import { describeCall, nameOf, partsOf } from '../plan/fingerprint.js';
-import { Do, Op, Piece, State } from '../plan/layout.js';
+import { Do, Op, State } from '../plan/layout.js';
 import { ANY } from '../plan/step.js';
 import type { Call } from './call.js';
 import { type Context, errorOf, type Lane } from './context.js';
@@ -23,7 +23,17 @@ export interface Ticket {
   operation: Operation | undefined;
 }
 
+type Listeners = (() => void)[] | undefined;
+
+function withListener(listeners: Listeners, listener: () => void): Listeners {
+  listeners?.push(listener);
+  return listeners ?? [listener];
+}
+
+const NONE: readonly Ticket[] = [];
+
 let serials = 0.5;
+let failures = 0;
 
 /** "number 12, allReduce(8 × float32, sum)", or "a receive of a value from rank 1". */
 export function describe(call: Call, turn: number): string {
@@ -40,13 +50,14 @@ export class Operation {
   readonly call: Call;
   readonly lane: Lane;
   readonly ticket: Ticket = { record: 0, serial: ++serials, operation: this };
-  readonly startedAt = performance.now();
+  /** When it was queued. */
+  startedAt = 0;
   readonly timeout: number;
   readonly stream: Stream | undefined;
   /** What it comes after whatever its lane and arrays, because of a stream, a group or implicit order. */
-  follows: readonly Ticket[] = [];
+  follows = NONE;
   /** All that it waits for. */
-  after: readonly Ticket[] = [];
+  after = NONE;
   /** Later operations that read what this one writes. */
   readonly readers: Operation[] = [];
   turn = 0;
@@ -55,10 +66,12 @@ export class Operation {
   searchAt = 0;
   settled = false;
   failure: Verdict | undefined = undefined;
+  /** How many operations had failed before it, or Infinity. */
+  failedAs = Infinity;
   #result: unknown;
   #cells = 0;
-  readonly #listeners: (() => void)[] = [];
-  readonly #retirementListeners: (() => void)[] = [];
+  #listeners: Listeners;
+  #retirementListeners: Listeners;
 
   constructor(context: Context, call: Call) {
     this.context = context;
@@ -88,45 +101,30 @@ export class Operation {
   }
 
   /**
-   * Writes the operation's record: its plan, then the earlier receives that one from any rank yields to, the arrays
-   * of a list, and the operations that it waits for.
+   * Writes the operation's record: its call, then the earlier receives that one from any rank yields to, and the
+   * operations that it waits for.
    * @param begun A record in which it has already run some way, or 0. If that is its own, it moves out.
    */
   write(begun: number): void {
     const { context, call, after } = this;
     const { code, peer } = call.plan;
     const earlierReceives = peer === ANY ? context.size : 0;
-    const pieces = call.list ? Math.max(call.inputs.length, call.outputs.length) : 0;
-    const cells = code.length + 2 * earlierReceives + pieces * Piece.Size + 2 * after.length;
+    const cells = call.cells + 2 * earlierReceives + 2 * after.length;
     const op = takeRecord(cells);
+    // In shared memory a loop is quicker than `set` and `copyWithin`.
     if (begun === 0) {
-      f64.set(code, op);
+      for (let cell = 0; cell < code.length; cell++) f64[op + cell] = code[cell];
       call.bind(op, this.turn);
-    } else f64.copyWithin(op, begun, begun + code.length);
+    } else for (let cell = 0; cell < call.cells; cell++) f64[op + cell] = f64[begun + cell];
     if (this.record !== 0) giveRecord(this.record, this.#cells);
     this.ticket.record = op;
     this.#cells = cells;
 
-    let cell = op + code.length;
-    const writeTicket = (ticket: Ticket | undefined) => {
-      f64[cell++] = ticket?.record ?? 0;
-      f64[cell++] = ticket?.serial ?? 0;
-    };
-    for (let peer = 0; peer < earlierReceives; peer++) writeTicket(context.lane({ role: Role.Receive, peer }).last);
-
-    f64[op + Op.Pieces] = cell;
-    f64[op + Op.PieceCount] = pieces;
-    for (let index = 0, start = 0; index < pieces; index++, cell += Piece.Size) {
-      const input = call.inputs[index] ?? call.outputs[index];
-      const output = call.outputs[index] ?? input;
-      f64[cell + Piece.Input] = input.address - start * code[Op.Width];
-      f64[cell + Piece.Output] = output.address - start * code[Op.Width];
-      start += input.length;
-      f64[cell + Piece.End] = start;
-    }
-
+    let cell = op + call.cells;
+    for (let peer = 0; peer < earlierReceives; peer++)
+      cell = writeTicket(cell, context.lane({ role: Role.Receive, peer }).last);
     f64[op + Op.After] = cell;
-    after.forEach(writeTicket);
+    for (const ticket of after) cell = writeTicket(cell, ticket);
     f64[op + Op.AfterEnd] = cell;
     f64[op + Op.Waiters] = 0;
     f64[op + Op.Serial] = this.ticket.serial;
@@ -134,12 +132,12 @@ export class Operation {
 
   whenSettled(listener: () => void): void {
     if (this.settled) listener();
-    else this.#listeners.push(listener);
+    else this.#listeners = withListener(this.#listeners, listener);
   }
 
   /** Later than settling if it was abandoned while waiting for others. */
   whenRetired(listener: () => void): void {
-    this.#retirementListeners.push(listener);
+    this.#retirementListeners = withListener(this.#retirementListeners, listener);
   }
 
   /** Settles it as failed. It stays in the queue, doing nothing, so that those behind it on a stream keep their order. */
@@ -149,13 +147,19 @@ export class Operation {
     this.#settle();
   }
 
+  /** It has run without being queued. */
+  finishAtOnce(): void {
+    this.#result = this.call.value();
+    this.#settle();
+  }
+
   /** The engine has finished with it. */
   retire(): void {
     const { call, record } = this;
     const buffer = call.plan.measured && !call.output ? takeResult(this.ticket.serial) : undefined;
     if (!this.settled) {
       try {
-        this.#result = call.finish ? call.finish(arrivalAt(record, buffer)) : call.read ? call.read() : call.result;
+        this.#result = call.finish ? call.finish(arrivalAt(record, buffer)) : call.value();
       } catch (cause) {
         const message = `What arrived in ${this.description} cannot be read: ${(cause as Error).message}`;
         this.failure = { code: 'InternalError', message, ranks: [], cause };
@@ -165,7 +169,7 @@ export class Operation {
     this.ticket.operation = undefined;
     if (!this.context.refusal) this.context.profiler?.update();
     giveRecord(record, this.#cells);
-    for (const listener of this.#retirementListeners) listener();
+    if (this.#retirementListeners) for (const listener of this.#retirementListeners) listener();
   }
 
   /** The error is made here, so that its stack shows the caller. */
@@ -174,8 +178,12 @@ export class Operation {
     return this.#result;
   }
 
+  ended(): Promise<void> {
+    return new Promise((resolve) => this.whenSettled(resolve));
+  }
+
   async outcome(): Promise<unknown> {
-    await new Promise<void>((resolve) => this.whenSettled(resolve));
+    await this.ended();
     if (holdsLoop()) await afterTurn(undefined);
     return this.unwrap();
   }
@@ -196,10 +204,19 @@ export class Operation {
   }
 
   #settle(): void {
+    if (this.failure && !this.settled) this.failedAs = failures++;
     this.settled = true;
     this.context.pending.delete(this);
-    for (const listener of this.#listeners.splice(0)) listener();
+    const listeners = this.#listeners;
+    this.#listeners = undefined;
+    if (listeners) for (const listener of listeners) listener();
   }
+}
+
+function writeTicket(cell: number, ticket: Ticket | undefined): number {
+  f64[cell] = ticket?.record ?? 0;
+  f64[cell + 1] = ticket?.serial ?? 0;
+  return cell + 2;
 }
 
 function arrivalAt(op: number, buffer: ArrayBuffer | undefined) {

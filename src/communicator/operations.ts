@@ -1,10 +1,9 @@
 import * as blocks from './blocks.js';
 import type { Context } from './context.js';
-import { callAsync, callSync, finishSync, repeatAsync } from './dispatch.js';
+import { callAsync, callSync } from './dispatch.js';
 import * as elementwise from './elementwise.js';
 import * as messages from './messages.js';
 import { Role } from './planner.js';
-import { repeated } from './repeat.js';
 import type {
   AllToAllOptions,
   AnyArray,
@@ -39,16 +38,11 @@ export class Operations {
    * const total = await comm.allReduce(count);
    */
   allReduce<T extends FusableData>(data: T, options?: ReduceOptions<T>): Promise<Same<T>> {
-    return (
-      repeatAsync(this.#context, data, options) ??
-      callAsync(this.#context, Role.Collective, elementwise.allReduce, data, options)
-    );
+    return callAsync(this.#context, Role.Collective, elementwise.allReduce, data, options);
   }
 
   /** The blocking form of {@link allReduce}. */
   allReduceSync<T extends FusableData>(data: T, options?: ReduceOptions<T>): Same<T> {
-    const again = repeated(this.#context, data, options);
-    if (again !== undefined) return finishSync(this.#context, again);
     return callSync(this.#context, Role.Collective, elementwise.allReduce, data, options);
   }
 

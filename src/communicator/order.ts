@@ -1,14 +1,13 @@
 // Works out which earlier operations each new one waits for.
 import { CollectiveError } from '../errors/collective-error.js';
-import { ANY } from '../plan/step.js';
-import type { Lane } from './context.js';
 import { type Accessor, Hazards } from './hazards.js';
 import type { Operation, Ticket } from './operation.js';
 import { Role } from './planner.js';
+import type { Span } from './span.js';
 import { type StreamState, stateOf } from './stream.js';
 
 /** What orders one rank's operations across all its communicators. */
-interface RankOrder {
+export interface RankOrder {
   readonly hazards: Hazards;
   /** Its previous collective, or those of its previous group. */
   lastCollectives: Ticket[];
@@ -16,12 +15,9 @@ interface RankOrder {
 
 const orders = new WeakMap<object, RankOrder>();
 
-function orderOf({ context: { endpoint } }: Operation): RankOrder {
-  let order = orders.get(endpoint.lineage);
-  if (!order) {
-    order = { hazards: new Hazards(), lastCollectives: [] };
-    orders.set(endpoint.lineage, order);
-  }
+export function orderFor(lineage: object): RankOrder {
+  const order = orders.get(lineage) ?? { hazards: new Hazards(), lastCollectives: [] };
+  orders.set(lineage, order);
   return order;
 }
 
@@ -29,21 +25,28 @@ function isCollective({ call }: Accessor): boolean {
   return call.plan.role === Role.Collective;
 }
 
+const NONE: readonly Ticket[] = [];
+
+function isUnfinished(ticket: Ticket | undefined): ticket is Ticket {
+  return ticket?.operation !== undefined;
+}
+
 /** Puts an operation behind those that it follows and, unless it has been abandoned, those of its lane and arrays. */
 function place(operation: Operation): void {
-  const { context, call, lane } = operation;
-  const after = new Set<Ticket | undefined>(operation.follows);
-  if (!operation.settled) {
-    after.add(lane.last);
-    // A message goes to the earliest receive that could take it.
-    if (call.plan.role === Role.Receive) after.add(context.lane({ role: Role.Receive, peer: ANY }).last);
-    orderOf(operation).hazards.add(operation, (earlier, readsItsOutput) => {
-      after.add(earlier.ticket);
-      if (readsItsOutput) earlier.readers.push(operation);
-    });
-    lane.last = operation.ticket;
-  }
-  operation.after = [...after].filter((ticket): ticket is Ticket => ticket?.operation !== undefined);
+  const { context, call, lane, follows } = operation;
+  const after = follows.length === 0 ? [] : follows.filter(isUnfinished);
+  operation.after = after;
+  if (operation.settled) return;
+  if (isUnfinished(lane.last)) after.push(lane.last);
+  lane.last = operation.ticket;
+  // A message goes to the earliest receive that could take it.
+  const { last } = context.anyLane;
+  if (call.plan.role === Role.Receive && last !== operation.ticket && isUnfinished(last)) after.push(last);
+  context.order.hazards.add(operation, (earlier, readsItsOutput) => {
+    // Naming one twice would only waste room.
+    if (after.at(-1) !== earlier.ticket) after.push(earlier.ticket);
+    if (readsItsOutput) earlier.readers.push(operation);
+  });
 }
 
 /**
@@ -51,27 +54,27 @@ function place(operation: Operation): void {
  * streams and to implicit order they are one operation.
  */
 export function sequence(operations: readonly Operation[], start: (operation: Operation) => void): void {
-  const streams = new Set<StreamState>();
-  for (const { stream } of operations) if (stream) streams.add(stateOf(stream));
-  const streamTails = streams.size === 0 ? [] : [...streams].flatMap((stream) => stream.tail);
+  const streams: StreamState[] = [];
+  for (const { stream } of operations) if (stream && !streams.includes(stateOf(stream))) streams.push(stateOf(stream));
+  const streamTails = streams.length === 0 ? NONE : streams.flatMap((stream) => stream.tail);
   // Waiting for the last operation in each lane is waiting for them all.
-  const lasts = new Map<Lane, Operation>();
+  const lasts: Operation[] = [];
 
   for (const operation of operations) {
-    const implicit = isCollective(operation) && operation.context.settings.config.launchOrderImplicit;
-    operation.follows = streamTails.concat(
-      implicit ? orderOf(operation).lastCollectives : [],
-      lasts.get(operation.lane)?.ticket ?? [],
-    );
-    lasts.set(operation.lane, operation);
+    const { context, lane } = operation;
+    const implicit = isCollective(operation) && context.settings.config.launchOrderImplicit;
+    let follows = implicit ? streamTails.concat(context.order.lastCollectives) : streamTails;
+    if (lane.place < lasts.length && lasts[lane.place].lane === lane) follows = [...follows, lasts[lane.place].ticket];
+    else lane.place = lasts.length;
+    lasts[lane.place] = operation;
+    operation.follows = follows;
     place(operation);
     start(operation);
   }
 
-  const collectives = [...lasts.values()].filter(isCollective);
-  for (const operation of collectives) orderOf(operation).lastCollectives = [];
-  for (const operation of collectives) orderOf(operation).lastCollectives.push(operation.ticket);
-  for (const stream of streams) stream.tail = [...lasts.values()].map(({ ticket }) => ticket);
+  for (const last of lasts) if (isCollective(last)) last.context.order.lastCollectives = [];
+  for (const last of lasts) if (isCollective(last)) last.context.order.lastCollectives.push(last.ticket);
+  for (const stream of streams) stream.tail = lasts.map(({ ticket }) => ticket);
 }
 
 /** Works out the order of all unfinished operations afresh, so that nothing waits on account of an abandoned one. */
@@ -88,12 +91,24 @@ export function resequence(operations: readonly Operation[], start: (operation: 
 }
 
 export function forgetOrder(operation: Operation): void {
-  orderOf(operation).hazards.remove(operation);
+  operation.context.order.hazards.remove(operation);
+}
+
+/** So few operations are quicker to compare in pairs, which nearly always shows that all is well. */
+const MAX_COMPARED = 16;
+
+function hasOverlap(operations: readonly Accessor[]): boolean {
+  for (const { call: send } of operations) {
+    if (send.plan.role !== Role.Send) continue;
+    for (const { call } of operations)
+      if (call.plan.role === Role.Receive && call.output?.overlaps(send.input as Span)) return true;
+  }
+  return false;
 }
 
 /** In a group nothing says whether a send or a receive on the same bytes goes first. */
 export function checkGroupOverlap(operations: readonly Accessor[]): void {
-  if (operations.every(isCollective)) return;
+  if (operations.length <= MAX_COMPARED ? !hasOverlap(operations) : operations.every(isCollective)) return;
   const hazards = new Map<object, Hazards<Accessor>>();
   for (const operation of operations.filter((candidate) => !isCollective(candidate))) {
     const own = hazards.get(operation.context.endpoint.lineage) ?? new Hazards<Accessor>();

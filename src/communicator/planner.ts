@@ -1,4 +1,3 @@
-import { oneShotAllReduce } from '../algorithms/dda.js';
 import { blocksOf, type Problem } from '../algorithms/problem.js';
 import { ALL_PROTOCOLS, inlineBytes, protocolOf } from '../algorithms/protocols.js';
 import { type Choice, type Conditions, type Family, familyOf, TUNED, Tuner } from '../algorithms/tuner.js';
@@ -35,8 +34,10 @@ export interface Plan {
   readonly protocol: ProtocolName;
   /** The size of the whole operation, for the logs. */
   readonly bytes: number;
-  /** It is an all-reduce small enough for the executor's `exchange`. */
+  /** It can take the executor's short cut. */
   readonly exchange: boolean;
+  /** For that, views of the window as long as its input and its output, once they have been needed. */
+  readonly tiles: Uint8Array[];
 }
 
 /** The division of a collective's data where it is not even. An absent side is not divided, or is measured. */
@@ -49,6 +50,9 @@ export interface Division {
 /** Above every signature. */
 const MEASURED = 2 ** 29;
 const MAX_CACHED_PLANS = 1024;
+const MAX_UNEVEN_PLANS = 64;
+/** The executor's table has room for so many. */
+const MAX_EXCHANGING_RANKS = 256;
 const GATHERS = [Kind.AllGather, Kind.Split];
 const MESSAGE = { name: 'Direct', variant: 'OneShot', estimate: 0, protocols: ALL_PROTOCOLS } as const;
 const CONNECTED: Record<Family, string> = {
@@ -69,6 +73,7 @@ export class Planner {
   readonly #settings: Settings;
   readonly #trace: number;
   readonly #cache = new Map<number, Map<number, Plan>>();
+  readonly #unevenCache = new Map<string, Plan>();
   #cached = 0;
   #last: Plan | undefined;
 
@@ -85,18 +90,27 @@ export class Planner {
   even(signature: number, count: number): Plan {
     const last = this.#last;
     if (last !== undefined && last.signature === signature && last.count === count) return last;
-    this.#last = this.#cache.get(signature)?.get(count) ?? this.#keep(signature, this.uneven(signature, count, {}));
+    this.#last = this.#cache.get(signature)?.get(count) ?? this.#keep(signature, this.#make(signature, count, {}));
     return this.#last;
+  }
+
+  /** A collective whose blocks have these lengths. `count` is this rank's own. */
+  uneven(signature: number, count: number, division: Division): Plan {
+    const key = `${signature} ${count} ${division.inputs} ${division.outputs} ${division.measured}`;
+    const plan = this.#unevenCache.get(key) ?? this.#make(signature, count, division);
+    if (this.#unevenCache.size === MAX_UNEVEN_PLANS) this.#unevenCache.clear();
+    this.#unevenCache.set(key, plan);
+    return plan;
   }
 
   /** A collective that learns on arrival how much this rank receives. */
   measured(signature: number, count: number, inputs?: readonly number[]): Plan {
     if (inputs) return this.uneven(signature, count, { inputs, measured: true });
     const key = signature + MEASURED;
-    return this.#cache.get(key)?.get(count) ?? this.#keep(key, this.uneven(signature, count, { measured: true }));
+    return this.#cache.get(key)?.get(count) ?? this.#keep(key, this.#make(signature, count, { measured: true }));
   }
 
-  uneven(signature: number, count: number, { inputs, outputs, measured = false }: Division): Plan {
+  #make(signature: number, count: number, { inputs, outputs, measured = false }: Division): Plan {
     const { kind, type, opId, root } = partsOf(signature);
     const problem = this.#problem(root, count, inputs, outputs);
     const divided = kind === Kind.ReduceScatter ? problem.inputs : GATHERS.includes(kind) ? problem.outputs : undefined;
@@ -169,8 +183,8 @@ export class Planner {
 
   #lower(
     steps: Step[],
-    { name, variant, estimate, protocols, algorithm }: Partial<Choice> & Omit<Choice, 'algorithm' | 'load'>,
-    about: Omit<Plan, 'code' | 'algorithm' | 'variant' | 'estimate' | 'protocol' | 'exchange'>,
+    { name, variant, estimate, protocols }: Omit<Choice, 'algorithm' | 'load'>,
+    about: Omit<Plan, 'code' | 'algorithm' | 'variant' | 'estimate' | 'protocol' | 'exchange' | 'tiles'>,
   ): Plan {
     const fabric = this.#fabric;
     const { size, channels, collectivePool, messagePool, mailboxBytes } = fabric.region.geometry;
@@ -198,7 +212,7 @@ export class Planner {
     const longest = steps.reduce((most, step) => Math.max(most, step.count), 0);
     const protocol = protocolOf(protocols, longest * code[Op.Width]);
     const timed = this.#settings.profiler !== undefined || this.#trace !== 0;
-    const exchange = algorithm === oneShotAllReduce && size > 1 && bytes <= inline && !timed;
+    const exchange = code[Op.Middle] !== 0 && size <= MAX_EXCHANGING_RANKS && !timed;
     return {
       code,
       role,
@@ -212,6 +226,7 @@ export class Planner {
       protocol,
       bytes,
       exchange,
+      tiles: [],
     };
   }
 

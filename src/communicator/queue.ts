@@ -1,4 +1,5 @@
 // This thread's unfinished operations: starting them, and getting them driven by one thread or the other.
+import { performance } from 'node:perf_hooks';
 import { hasProgressThread, listener, offer, take, tryTake } from '../engine/driver.js';
 import { tryAdvance } from '../engine/executor.js';
 import { Outcome } from '../engine/fixed.js';
@@ -126,13 +127,16 @@ function tick(): void {
 
 /**
  * Queues operations that start together.
- * @param begun The record in which the only operation has already taken its turn and run some way, or 0.
+ * @param begun The record in which the first operation has already taken its turn and run some way, or 0.
  */
 export function enqueue(operations: readonly Operation[], begun = 0): void {
+  const now = performance.now();
   sequence(operations, (operation) => {
     const { context } = operation;
-    if (operation.call.plan.role === Role.Collective) operation.turn = begun === 0 ? ++context.turn : context.turn;
-    start(operation, begun);
+    operation.startedAt = now;
+    const from = operation === operations[0] ? begun : 0;
+    if (operation.call.plan.role === Role.Collective) operation.turn = from === 0 ? ++context.turn : context.turn;
+    start(operation, from);
     context.pending.add(operation);
   });
   stir();
@@ -210,6 +214,7 @@ export function blockingCall(): Operation | undefined {
 
 /** Blocks until an operation has settled, driving all the others too. */
 export function waitFor(operation: Operation): void {
+  if (operation.settled && queued.size === 0) return;
   blockedIn = operation;
   withEngine(() => {
     let patience = PATIENCE;

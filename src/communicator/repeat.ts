@@ -1,74 +1,151 @@
-// Checking the arguments of a small all-reduce takes as long as running it, and programs make the same one again and
-// again. So the checked call is kept with its array, and used again if nothing about it has changed.
-import { isOptions, NO_OPTIONS, type Options } from './arguments.js';
-import { Call } from './call.js';
+// Checking the arguments of a small call takes longer than running it, and programs make the same ones again and
+// again. So a checked call is kept with its array, and used again if nothing about it has changed.
+import type { Options } from './arguments.js';
+import type { Call } from './call.js';
 import type { Context } from './context.js';
-import { openGroup } from './group.js';
-import { type Span, remembered as sharedSpans } from './span.js';
-
-const remembered = sharedSpans;
+import type { Prepare } from './dispatch.js';
+import { remembered, type Span } from './span.js';
 
 /** Keeping a call keeps its output alive, which must not cost much. */
 const MAX_KEPT_BYTES = 2 ** 20;
-
-/** The largest buffer that may stay alive as the most recent one. */
-const MAX_HELD_BYTES = 8192;
+/** The most that the most recent call may keep alive. */
+const MAX_HELD_BYTES = 16384;
+const MAX_REPEATS = 16;
+/** Keeping a call costs as much as checking it, in vain if it differs each time. Every so many are kept. */
+const KEEP_EVERY = 7;
 
 export interface Repeat {
   readonly context: Context;
+  readonly prepare: Prepare;
+  /** Its peer or its root. An array has one repeat for each of these and each operation. */
+  readonly other: unknown;
+  /** The name of each option and then its value, in the caller's order. Lists of counts are copies. */
+  readonly given: readonly unknown[];
   readonly call: Call;
-  readonly output: Span;
-  readonly out: unknown;
-  readonly op: unknown;
-  readonly dtype: unknown;
-  /** How many of those three were given. */
-  readonly given: number;
+  readonly data: unknown;
   readonly small: boolean;
 }
 
-function hasOthers(options: Options, given: number): boolean {
-  let names = 0;
-  for (const _ in options) names++;
-  return names !== given || (options.scale ?? options.stream ?? options.timeout ?? options.signal) !== undefined;
+/** Other objects may have options that a loop does not see. */
+function isPlain(options: unknown): options is Options {
+  return (options as object | null | undefined)?.constructor === Object;
 }
 
-export function keepForRepeating(context: Context, { plan, shape, options, input, output, read }: Call): void {
-  if (!input || !output || read || context.watched || remembered.get(input.array) !== input) return;
-  const { out, op, dtype } = options;
-  const given = Number(out !== undefined) + Number(op !== undefined) + Number(dtype !== undefined);
-  if (hasOthers(options, given) || (output !== input && output.array.buffer.byteLength > MAX_KEPT_BYTES)) return;
-  const small = input.array.buffer.byteLength <= MAX_HELD_BYTES;
-  // Not the caller's options, which it may change.
-  input.repeat = {
+function isSameList(value: unknown, kept: unknown): boolean {
+  if (!Array.isArray(kept) || (value as unknown[] | undefined)?.length !== kept.length) return false;
+  if (!Array.isArray(value) && !ArrayBuffer.isView(value)) return false;
+  for (let index = 0; index < kept.length; index++) if ((value as unknown[])[index] !== kept[index]) return false;
+  return true;
+}
+
+function hasSameOptions({ given }: Repeat, options: Options | undefined): boolean {
+  let at = 0;
+  if (options !== undefined) {
+    for (const name in options) {
+      const value = options[name];
+      if (value === undefined) continue;
+      if (at === given.length || name !== given[at]) return false;
+      const kept = given[at + 1];
+      if (value !== kept && !isSameList(value, kept)) return false;
+      at += 2;
+    }
+  }
+  return at === given.length;
+}
+
+/** An array that has been detached has no elements. */
+function isIntact(span: Span | undefined): boolean {
+  return span === undefined || span.array.length === span.length;
+}
+
+/** Where the calls on an array are kept. A call without one, such as a barrier, is kept with its communicator. */
+function repeatsFor(context: Context, data: unknown): Repeat[] | undefined {
+  return data === undefined ? context.repeats : remembered.get(data as object)?.repeats;
+}
+
+function matches(repeat: Repeat, context: Context, prepare: Prepare, other: unknown): boolean {
+  return repeat.prepare === prepare && repeat.other === other && repeat.context === context;
+}
+
+function indexIn(repeats: Repeat[], context: Context, prepare: Prepare, other: unknown): number {
+  for (let index = 0; index < repeats.length; index++)
+    if (matches(repeats[index], context, prepare, other)) return index;
+  return -1;
+}
+
+function bytesHeldBy(array: unknown): number {
+  return ArrayBuffer.isView(array) ? array.buffer.byteLength : 0;
+}
+
+/** Finding a repeat costs a tenth of a small call, so the last one is held, if its arrays are small. */
+let recent: Repeat | undefined;
+
+function find(context: Context, prepare: Prepare, data: unknown, other: unknown): Repeat | undefined {
+  const repeats = repeatsFor(context, data);
+  const index = repeats === undefined ? -1 : indexIn(repeats, context, prepare, other);
+  if (index < 0) return undefined;
+  const repeat = (repeats as Repeat[])[index];
+  if (repeat.small) recent = repeat;
+  return repeat;
+}
+
+export function repeated(
+  context: Context,
+  prepare: Prepare,
+  data: unknown,
+  options: unknown,
+  peer: unknown,
+): Call | undefined {
+  if (options !== undefined && !isPlain(options)) return undefined;
+  const other = peer ?? options?.root;
+  const last = recent;
+  const repeat =
+    last !== undefined && last.data === data && matches(last, context, prepare, other)
+      ? last
+      : find(context, prepare, data, other);
+  if (repeat === undefined) return undefined;
+  const { call } = repeat;
+  return hasSameOptions(repeat, options) && isIntact(call.input) && isIntact(call.output) ? call : undefined;
+}
+
+/** Whether it has no state of its own, and no array but the caller's. */
+function canRepeat({ input, output, options, read, finish, list }: Call, data: unknown): boolean {
+  // A `scale` of 0 would pass for one of -0.
+  if (read || finish || list || options.signal || options.scale === 0) return false;
+  if (bytesHeldBy(options.out) > MAX_KEPT_BYTES) return false;
+  return [input, output].every((span) => !span || span.array === data || span.array === options.out);
+}
+
+let calls = 0;
+
+export function keepForRepeating(
+  context: Context,
+  prepare: Prepare,
+  data: unknown,
+  call: Call,
+  given: unknown,
+  peer: unknown,
+): void {
+  if (++calls % KEEP_EVERY !== 0 || (given !== undefined && !isPlain(given))) return;
+  const repeats = repeatsFor(context, data);
+  if (!repeats || !canRepeat(call, data)) return;
+  // Not the caller's own options, which it may change.
+  const options = { ...given };
+  call.options = options;
+  const entries = Object.entries(options).filter(([, value]) => value !== undefined);
+  const copy = (name: string, value: unknown) =>
+    /ounts$/.test(name) && value !== 'auto' ? Array.from(value as number[]) : value;
+  const other = peer ?? given?.root;
+  const index = indexIn(repeats, context, prepare, other);
+  const small = bytesHeldBy(data) + bytesHeldBy(options.out) <= MAX_HELD_BYTES;
+  const repeat = {
     context,
-    call: new Call(plan, shape, NO_OPTIONS, input, output),
-    output,
-    out,
-    op,
-    dtype,
-    given,
+    prepare,
+    other,
+    call,
+    data,
     small,
+    given: entries.flatMap(([name, value]) => [name, copy(name, value)]),
   };
-}
-
-/** Looking in a map costs 10 ns, so the last array that was found there is held, if it is small. */
-let recent: Span | undefined;
-
-function find(data: unknown): Span | undefined {
-  const span = remembered.get(data as object);
-  if (span?.repeat?.small) recent = span;
-  return span;
-}
-
-export function repeated(context: Context, data: unknown, given: unknown = NO_OPTIONS): Call | undefined {
-  const span = recent !== undefined && recent.array === data ? recent : find(data);
-  const repeat = span?.repeat;
-  if (repeat?.context !== context || context.refusal !== undefined || openGroup() !== undefined) return undefined;
-  if (!isOptions(given)) return undefined;
-  const options = given as Options;
-  if (options.out !== repeat.out || options.op !== repeat.op || options.dtype !== repeat.dtype) return undefined;
-  // An array that has been detached has no elements.
-  const { length, array } = span as Span;
-  if (array.length !== length || repeat.output.array.length !== length) return undefined;
-  return hasOthers(options, repeat.given) ? undefined : repeat.call;
+  repeats[index >= 0 ? index : repeats.length < MAX_REPEATS ? repeats.length : calls % MAX_REPEATS] = repeat;
 }

@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { Scratch } from '../engine/fixed.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { type DType, type ElementType, TYPE_NAMED } from '../kernels/table.js';
@@ -33,15 +34,17 @@ export class Span {
   /** The type that the kind of array stores, and the one that it is taken to hold. */
   readonly storage: ElementType;
   readonly type: ElementType;
-  /** Its elements are what kernels store, which a `Float16Array`'s are not. */
-  readonly holdsBits: boolean;
   readonly address: number;
   readonly end: number;
   /** The address as the executor takes it, or 0 outside the window. */
   readonly inside: number;
+  /** It is inside, or can be copied to a tile by `set`. A `Float16Array`'s elements are not the bits that kernels store. */
+  readonly reachable: boolean;
   readonly allocation: Allocation | undefined;
-  /** The last all-reduce of this array, to make again without checking it again. */
-  repeat: Repeat | undefined = undefined;
+  /** Calls on this array, to make again without checking them again. */
+  repeats: Repeat[] | undefined = undefined;
+  /** If it is remembered and very short, its bits, for copying by a loop. */
+  words: Int32Array | undefined = undefined;
   /** A promise of the array. Making one looks for `then`, which is slow on a typed array. */
   resolved: Promise<unknown> | undefined = undefined;
 
@@ -69,10 +72,10 @@ export class Span {
     this.array = array;
     this.length = length;
     this.storage = TYPE_NAMED[INFERRED[array[Symbol.toStringTag]]];
-    this.holdsBits = this.storage.name !== 'float16';
     this.address = length === 0 ? 0 : addressOf(buffer, array.byteOffset) - base;
     this.end = this.address + length * this.storage.bytes;
     this.inside = inWindow(this.address) ? this.address | 0 : 0;
+    this.reachable = this.inside !== 0 || (array.byteLength <= Scratch.TileBytes && this.storage.name !== 'float16');
     this.allocation = allocationOf(buffer);
     const declared = this.allocation && declaredTypes.get(buffer);
     this.type = declared?.array === this.storage.array ? declared : this.storage;
@@ -109,6 +112,9 @@ export const remembered = new WeakMap<object, Span>();
 /** Remembering an array costs several times as much as locating it, so only those that keep coming back should be. */
 const CHANCE_OF_REMEMBERING = 1 / 16;
 
+/** Up to here a loop beats `set`. */
+const MAX_LOOPED_BYTES = 32;
+
 /** While a call on a device is being checked, its arrays are looked for there. */
 export const locator = { locate: undefined as typeof spanOf | undefined };
 
@@ -132,9 +138,16 @@ export function freshSpan(value: unknown, name: string): Span {
 }
 
 export function remember(span: Span): void {
-  if (span.length > 0) remembered.set(span.array, span);
+  if (span.length === 0) return;
+  const { buffer, byteOffset, byteLength } = span.array;
+  if (byteLength <= MAX_LOOPED_BYTES && (byteOffset | byteLength) % 4 === 0) {
+    span.words = new Int32Array(buffer, byteOffset, byteLength / 4);
+  }
+  span.repeats = [];
+  remembered.set(span.array, span);
 }
 
 export function forget(span: Span): void {
+  span.repeats = undefined;
   remembered.delete(span.array);
 }

@@ -18,11 +18,10 @@ export function stateOf(stream: Stream): StreamState {
 }
 
 async function finished(tickets: readonly Ticket[]): Promise<void> {
-  await Promise.all(
-    tickets.map(
-      ({ operation }) => new Promise<void>((resolve) => (operation ? operation.whenRetired(resolve) : resolve())),
-    ),
-  );
+  for (const ticket of tickets) {
+    const { operation } = ticket;
+    if (operation) await new Promise<void>((resolve) => operation.whenRetired(resolve));
+  }
   if (holdsLoop()) await afterTurn(undefined);
 }
 
@@ -50,7 +49,8 @@ export class Stream {
   /** Waits for the operations so far, and rejects with the first failure since the last call. */
   async synchronize(): Promise<void> {
     const state = stateOf(this);
-    await finished(state.tail);
+    if (state.tail.some(({ operation }) => operation)) await finished(state.tail);
+    else if (holdsLoop()) await afterTurn(undefined);
     const { failure } = state;
     state.failure = undefined;
     if (failure) throw failure();

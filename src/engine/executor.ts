@@ -17,7 +17,7 @@ const { f64 } = views;
 
 interface Executor {
   advance(op: number, polls: number): Outcome;
-  exchange(input: number, output: number, turn: number, polls: number): Outcome;
+  exchange(input: number, output: number, polls: number): Outcome;
   landingStep(op: number, from: number): number;
   noteCore(): void;
   refuseLeftover(op: number, peer: number): void;
@@ -57,8 +57,8 @@ const host = {
 const module = new WebAssembly.Module(readFileSync(new URL('./executor.wasm', import.meta.url)));
 const executor = new WebAssembly.Instance(module, { env: { memory }, 'host.js': host }).exports as unknown as Executor;
 
-export const { exchange, noteCore, refuseLeftover, stepAfter } = executor;
-const { advance, landingStep } = executor;
+export const { exchange, noteCore, refuseLeftover } = executor;
+const { advance, landingStep, stepAfter } = executor;
 
 /** Advances an operation. A system call that fails is left in the record, like any other fault. */
 export function tryAdvance(op: number, polls = 0): Outcome {

@@ -94,7 +94,7 @@ export class Transit {
     if (call.outputs.length > 0)
       output = this.late ? new Span(new type.array(outputs), 'out') : spanOf(this.#output, outputs);
     const hosted = new Call(call.plan, call.shape, { timeout }, input, output);
-    hosted.scale = call.scale;
+    hosted.scaleBy(call.scale);
     hosted.gate = this.#gate.address;
     if (this.late) hosted.finish = (arrival) => arrival;
     this.host = new Operation(context, hosted);

@@ -18,6 +18,8 @@ export const enum Op {
   Rounds,
   /** Where the steps end, from the start of the record. */
   End,
+  /** If the plan is an exchange, where the steps that send end; otherwise 0. */
+  Middle,
   /** The chunks rotate through this many channels. */
   Channels,
 
@@ -48,8 +50,7 @@ export const enum Op {
   Scale,
   /** For a mirror of device arrays, the address in the process of its {@link Gate}; otherwise 0. */
   Gate,
-  /** For a list of arrays, the record of its {@link Piece}s and their number. */
-  Pieces,
+  /** For a list of arrays, the number of {@link Piece}s after the steps. */
   PieceCount,
 
   // Progress.

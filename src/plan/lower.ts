@@ -33,19 +33,53 @@ function flagsOf(step: Step, size: number, width: number): number {
   );
 }
 
+const isPeer = (operand: number) => operand !== LOCAL;
+const isDistinct = (ranks: number[]) => new Set(ranks).size === ranks.length;
+
+/** A step that copies the input both to peers and to the output, as two. */
+function splitCopy(step: Step): Step[] {
+  const both = step.to.length > 1 && step.to.includes(LOCAL) && !step.from.some(isPeer) && !step.reduces;
+  return both
+    ? [
+        { ...step, to: step.to.filter(isPeer) },
+        { ...step, to: [LOCAL] },
+      ]
+    : [step];
+}
+
+/**
+ * An exchange sends each peer at most one piece of the input, and then makes the output from at most one message from
+ * each. Gives its steps that send, and the rest.
+ */
+function asExchange(whole: readonly Step[]): [Step[], Step[]] | undefined {
+  const steps = whole.flatMap(splitCopy);
+  const middle = steps.findIndex(({ from, to, reduces }) => from.some(isPeer) || to.includes(LOCAL) || reduces);
+  const [sends, rest] = middle < 0 ? [steps, []] : [steps.slice(0, middle), steps.slice(middle)];
+  const sources = rest.flatMap(({ from }) => from.filter(isPeer));
+  if (steps.length === 0 || sources.includes(ANY) || rest.some(({ to }) => to.some(isPeer))) return undefined;
+  return isDistinct(sources) && isDistinct(sends.flatMap(({ to }) => to)) ? [sends, rest] : undefined;
+}
+
 /**
  * Turns one rank's steps into the record that the engine runs. Its size does not depend on the length of the data:
  * the engine cuts steps into chunks as it goes.
  */
-export function lower(steps: readonly Step[], target: Target): Float64Array {
+export function lower(given: readonly Step[], target: Target): Float64Array {
   const { type, opId } = partsOf(target.signature);
   const partialWidth = accumulatorBytes(type, opId);
-  const partial = steps.some((step) => step.fromPartial || step.toPartial || step.becomesPartial);
+  const partial = given.some((step) => step.fromPartial || step.toPartial || step.becomesPartial);
   const chunk = Math.floor(target.messageBytes / (partial ? partialWidth : type.bytes));
-  const pipelined = target.measured || steps.some((step) => step.count > chunk);
+  const longest = given.reduce((most, { count }) => Math.max(most, count), 0);
+  const pipelined = target.measured || longest > chunk;
+  // Data in a mailbox cannot be answered in place.
+  const answered = given.some((step) => step.answers);
+  const inlineBytes = Math.min(target.inlineBytes, answered ? MAX_ANSWERED_INLINE_BYTES : Infinity);
+  const exchange = !partial && !pipelined && longest * type.bytes <= inlineBytes ? asExchange(given) : undefined;
+  const steps = exchange?.flat() ?? given;
   const firstLanding = target.measured ? steps.find((step) => step.to.includes(LOCAL)) : undefined;
 
   const cells: number[] = new Array(Op.Steps).fill(0);
+  if (exchange) cells[Op.Middle] = cells.length;
   let rounds = 0;
   const emit = (step: Step, flags: number) => {
     const at = cells.length;
@@ -70,6 +104,7 @@ export function lower(steps: readonly Step[], target: Target): Float64Array {
     if (step.from.includes(ANY)) emit(pause, Flag.Chooses);
     if (step === firstLanding) emit(pause, Flag.Measures);
     emit(step, flagsOf(step, target.size, type.bytes));
+    if (step === exchange?.[0].at(-1)) cells[Op.Middle] = cells.length;
   }
 
   cells[Op.Signature] = target.signature;
@@ -77,11 +112,9 @@ export function lower(steps: readonly Step[], target: Target): Float64Array {
   cells[Op.Width] = type.bytes;
   cells[Op.PartialWidth] = partialWidth;
   cells[Op.Chunk] = chunk;
-  // Data in a mailbox cannot be answered in place.
-  const answered = steps.some((step) => step.answers);
-  cells[Op.InlineBytes] = Math.min(target.inlineBytes, answered ? MAX_ANSWERED_INLINE_BYTES : Infinity);
+  cells[Op.InlineBytes] = inlineBytes;
   cells[Op.Rounds] = rounds;
   cells[Op.End] = cells.length;
   cells[Op.Channels] = target.channels;
-  return Float64Array.from(cells);
+  return new Float64Array(cells);
 }

@@ -7,7 +7,7 @@ import { mayWaitFor } from './crowding.js';
 import { reportRounds, roundsReady } from './gate.js';
 import { endTiming, startTiming, yieldCore } from './host.js';
 import { isAcked } from './link.js';
-import { hasFailed, logCall, logFinished, logMessage } from './member.js';
+import { hasFailed, logCall, logEnd } from './member.js';
 import { flush, flushFresh } from './outflow.js';
 import { mayPart } from './parting.js';
 import { allowPolls } from './patience.js';
@@ -101,8 +101,7 @@ export function advance(op: i32, polls: i32): Outcome {
     return spent > 0 || hadTraffic() || round >= ready ? Outcome.Moved : Outcome.Waiting;
   }
   if (isTimed(op)) endTiming(op);
-  if (get(op, Op.Turn) > 0) logFinished(op);
-  else logMessage(op);
+  logEnd(op);
   if (gated) reportRounds(op, Gate.All as f64);
   return Outcome.Finished;
 }

@@ -1,5 +1,6 @@
 // What this folder uses of AssemblyScript, which compiles it to WebAssembly, declared for the type checker.
 
+type u8 = number;
 type i32 = number;
 type i64 = number;
 type f64 = number;

@@ -4,7 +4,7 @@ import { Do, Op } from '../../plan/layout.js';
 import { Link, Near } from '../../transports/layout.js';
 import { Fixed } from '../fixed.js';
 import { stepAfter } from './arrival.js';
-import { int } from './cells.js';
+import { get, int } from './cells.js';
 import { currentCore, yieldCore } from './host.js';
 import { hasArrived } from './link.js';
 import { mayPollAgain, maySpend } from './patience.js';
@@ -12,10 +12,12 @@ import { mayPollAgain, maySpend } from './patience.js';
 const POLLS_PER_YIELD: i32 = 600;
 const POLLS_PER_SYSTEM_CALL: i32 = 200;
 const POLLS_PER_SEARCH: i32 = 20;
+/** Any rank may be what the sender of a message is waiting for, so a receiver keeps its core only for about a hop. */
+const LOOKS_FOR_MESSAGE: i32 = 60;
 
 let yields: i32 = 0;
 
-function isCrowded(): boolean {
+export function isCrowded(): boolean {
   return load<i32>(Fixed.Crowded << 2) !== 0;
 }
 
@@ -61,12 +63,13 @@ function needsCoreMate(op: i32, from: i32, links: i32): boolean {
   return false;
 }
 
-/** If cores are shared, waits for a step's messages in the way that suits that. */
+/** Waits for a step's messages in the way that suits shared cores. */
 export function awaitInCrowd(op: i32, step: i32, links: i32): boolean {
-  for (let source = 0; isCrowded() && source < int(step, Do.Sources); source++) {
+  for (let source = 0; source < int(step, Do.Sources); source++) {
     const peer = int(step + source, Do.Operands);
-    while (peer >= 0 && !hasArrived(links + peer * Link.Size)) {
-      if (!(needsCoreMate(op, step, links) ? mayYield() : maySpend(POLLS_PER_SEARCH))) return false;
+    for (let looks = 0; peer >= 0 && !hasArrived(links + peer * Link.Size); looks++) {
+      const givesWay = needsCoreMate(op, step, links) || (get(op, Op.Turn) === 0 && looks >= LOOKS_FOR_MESSAGE);
+      if (!(givesWay ? mayYield() : maySpend(POLLS_PER_SEARCH))) return false;
     }
   }
   return true;

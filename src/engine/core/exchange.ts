@@ -1,12 +1,12 @@
-// The smallest all-reduce, specialised from its plan: one step sends the input in the mailboxes, and the next reduces
-// what came. It sends the same messages as `advance`, which takes over if a peer is slow, but has nothing to decide.
-// That matters only here, where the whole call takes as long as a few cache misses.
+// The short cut for a plan that only sends its input in the mailboxes, and then makes its output from what came. It
+// sends the same messages as `advance`, which takes over if a peer is slow, but has nothing to decide. That matters
+// only here, where the whole call takes as long as a few cache misses.
 import { Do, Op } from '../../plan/layout.js';
 import { Box, Link } from '../../transports/layout.js';
 import { Direct, Outcome, Scratch } from '../fixed.js';
 import { stepAfter } from './arrival.js';
 import { get, int, low, set } from './cells.js';
-import { awaitInCrowd, mayWaitForSocket } from './crowding.js';
+import { awaitInCrowd, isCrowded, mayWaitForSocket } from './crowding.js';
 import { reduce } from './host.js';
 import { dataOf, hasData } from './inflow.js';
 import {
@@ -21,18 +21,59 @@ import {
   post,
   postFrame,
 } from './link.js';
-import { hasFailed, logCall, logFinished } from './member.js';
-import { copyVectors, setTable } from './move.js';
+import { hasFailed, logCall, logEnd } from './member.js';
+import { copyShort, copyVectors, setTable } from './move.js';
 import { flush } from './outflow.js';
+import { mayPart } from './parting.js';
 import { allowPolls } from './patience.js';
 
 const op: i32 = Direct.Record;
+const FIRST: i32 = op + Op.Steps;
 /** Claiming more lines than this takes longer than the wait that hides it. */
 const CLAIMED_BYTES: i32 = 1536;
-const SEND: i32 = op + Op.Steps;
 
-function linkTo(target: i32): i32 {
-  return int(op, Op.Links) + int(SEND + target, Do.Operands + 1) * Link.Size;
+/** The link that a cell among a step's operands names. */
+function linkAt(cell: i32): i32 {
+  return int(op, Op.Links) + int(cell, 0) * Link.Size;
+}
+
+function targetsOf(step: i32): i32 {
+  return step + Do.Operands + int(step, Do.Sources);
+}
+
+function bytesOf(step: i32, cell: i32): i32 {
+  return int(step, cell) * int(op, Op.Width);
+}
+
+function hasRoomForAll(end: i32): boolean {
+  for (let step = FIRST, next = 0; step < end; step = next) {
+    next = stepAfter(step);
+    for (let cell = targetsOf(step); cell < next; cell++) if (!hasRoom(linkAt(cell))) return false;
+  }
+  return true;
+}
+
+function sendAll(end: i32, input: i32): void {
+  for (let step = FIRST, next = 0; step < end; step = next) {
+    next = stepAfter(step);
+    const bytes = bytesOf(step, Do.Count);
+    const data = input + bytesOf(step, Do.Input);
+    for (let cell = targetsOf(step); cell < next; cell++) {
+      const link = linkAt(cell);
+      const box = outbox(link);
+      copyVectors(box + Box.Data, data, bytes);
+      if (isSocket(link)) postFrame(op, link, box, get(step, Do.Count), bytes, false);
+      else post(op, link, box, get(step, Do.Count));
+    }
+  }
+}
+
+function claimAll(end: i32): void {
+  for (let step = FIRST, next = 0; step < end; step = next) {
+    next = stepAfter(step);
+    const bytes = min<i32>(bytesOf(step, Do.Count), CLAIMED_BYTES);
+    for (let cell = targetsOf(step); cell < next; cell++) claimOutbox(linkAt(cell), bytes);
+  }
 }
 
 /** The address of a peer's data, or 0 if it has not come. */
@@ -49,45 +90,62 @@ function dataFrom(peer: i32, count: f64, bytes: i32): i32 {
   return low(dataOf(socket, bytes, 0));
 }
 
-/** Runs the plan in the fixed record on arrays in the window. `Moved` means that only its first step is done. */
-export function exchange(input: i32, output: i32, turn: f64, polls: i32): Outcome {
-  const peers = int(SEND, Do.Targets);
-  const count = get(op, Op.Count);
-  const bytes = int(op, Op.Count) * int(op, Op.Width);
-  set(op, Op.Turn, turn);
-  set(op, Op.Shape, count);
-  set(op, Op.Backlog, 0);
-
-  for (let peer = 0; peer < peers; peer++) if (!hasRoom(linkTo(peer))) return Outcome.Waiting;
-  for (let peer = 0; peer < peers; peer++) {
-    const link = linkTo(peer);
-    const box = outbox(link);
-    copyVectors(box + Box.Data, input, bytes);
-    if (isSocket(link)) postFrame(op, link, box, count, bytes, false);
-    else post(op, link, box, count);
+/** Fills the table with each step's sources and then its target. Nothing is written until every message has come. */
+function findAll(first: i32, end: i32, input: i32, output: i32): boolean {
+  let entry = 0;
+  for (let step = first, next = 0; step < end; step = next) {
+    next = stepAfter(step);
+    const sourcesEnd = targetsOf(step);
+    const bytes = bytesOf(step, Do.Count);
+    const own = input + bytesOf(step, Do.Input);
+    setTable(entry + int(step, Do.Sources), output + bytesOf(step, Do.Output));
+    if (isCrowded() && get(op, Op.Remote) === 0 && !awaitInCrowd(op, step, int(op, Op.Links))) return false;
+    for (let cell = step + Do.Operands; cell < sourcesEnd; cell++) {
+      const data = get(cell, 0) < 0 ? own : dataFrom(int(cell, 0), get(step, Do.Count), bytes);
+      if (data === 0) return false;
+      setTable(entry++, data);
+    }
+    entry++;
   }
+  return true;
+}
+
+function landAll(first: i32, end: i32): void {
+  for (let step = first, next = 0, table = Scratch.Table as i32; step < end; step = next) {
+    next = stepAfter(step);
+    const sources = int(step, Do.Sources);
+    const divisor = int(step, Do.Reduces);
+    if (divisor !== 0) reduce(int(op, Op.Kernel), table, sources, 1, int(step, Do.Count), 0, 0, divisor);
+    else copyShort(load<i32>(table, 4), load<i32>(table), bytesOf(step, Do.Count));
+    table += 4 * (sources + 1);
+    for (let cell = step + Do.Operands; cell < step + Do.Operands + sources; cell++) {
+      if (get(cell, 0) < 0) continue;
+      const link = linkAt(cell);
+      if (isSocket(link)) consumeFrame(link);
+      else consume(link, false);
+    }
+  }
+}
+
+/** Runs the plan in the fixed record on arrays in the window. `Moved` means that it has sent all, and done no more. */
+export function exchange(input: i32, output: i32, polls: i32): Outcome {
+  const middle = op + int(op, Op.Middle);
+  const end = op + int(op, Op.End);
   const remote = get(op, Op.Remote) !== 0;
+  set(op, Op.Backlog, 0);
+  if (!hasRoomForAll(middle)) return Outcome.Waiting;
+  sendAll(middle, input);
   if (remote) flush(op);
 
   // All of this hides in the time that the messages take to cross.
-  logCall(op);
-  if (hasFailed(op) || get(op, Op.Backlog) !== 0) return Outcome.Moved;
-  for (let peer = 0; peer < peers; peer++) claimOutbox(linkTo(peer), min<i32>(bytes, CLAIMED_BYTES));
+  const unfinished = middle === FIRST ? Outcome.Waiting : Outcome.Moved;
+  if (get(op, Op.Turn) > 0) logCall(op);
+  if (hasFailed(op) || (remote && (get(op, Op.Backlog) !== 0 || !mayPart(op)))) return unfinished;
+  claimAll(middle);
 
   allowPolls(polls);
-  const fold = stepAfter(SEND);
-  if (!remote && !awaitInCrowd(op, fold, int(op, Op.Links))) return Outcome.Moved;
-  for (let rank = 0; rank <= peers; rank++) {
-    const data = get(fold + rank, Do.Operands) < 0 ? input : dataFrom(rank, count, bytes);
-    if (data === 0) return Outcome.Moved;
-    setTable(rank, data);
-  }
-  setTable(peers + 1, output);
-  reduce(int(op, Op.Kernel), Scratch.Table, peers + 1, 1, int(op, Op.Count), 0, 0, peers + 1);
-  for (let peer = 0; peer < peers; peer++) {
-    if (isSocket(linkTo(peer))) consumeFrame(linkTo(peer));
-    else consume(linkTo(peer), false);
-  }
-  logFinished(op);
+  if (!findAll(middle, end, input, output)) return unfinished;
+  landAll(middle, end);
+  logEnd(op);
   return Outcome.Finished;
 }

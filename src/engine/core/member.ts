@@ -37,7 +37,7 @@ export function logCall(op: i32): void {
 }
 
 /** Its last step has one source and one target. */
-export function logMessage(op: i32): void {
+function logMessage(op: i32): void {
   const record = (memberOf(op) + Member.Message) >>> 3;
   set(record, 0, get(op, Op.Signature));
   set(record, 1, get(op, Op.Count));
@@ -45,6 +45,7 @@ export function logMessage(op: i32): void {
   set(record, 3, get(op + int(op, Op.End), -1));
 }
 
-export function logFinished(op: i32): void {
-  store<f64>(memberOf(op), get(op, Op.Turn), Member.Finished);
+export function logEnd(op: i32): void {
+  if (get(op, Op.Turn) > 0) store<f64>(memberOf(op), get(op, Op.Turn), Member.Finished);
+  else logMessage(op);
 }

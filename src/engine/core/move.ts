@@ -4,10 +4,8 @@ import { Scratch } from '../fixed.js';
 import { get, int, low, set } from './cells.js';
 import { base, memcpy, reduce, scale } from './host.js';
 
-/** With one source any kernel copies. This one, the sum of int8, does so in bytes. */
-const COPY_KERNEL: i32 = 0;
-/** Up to here a kernel copies in less time than it takes to reach libc. */
-const KERNEL_COPY_BYTES: i32 = 2048;
+/** Up to here a loop copies in less time than it takes to reach libc. */
+const SHORT_COPY_BYTES: i32 = 2048;
 
 // What is to be done with the operands: the sources, then the targets.
 let sources: i32 = 0;
@@ -60,24 +58,33 @@ export function copyVectors(target: i32, source: i32, bytes: i32): void {
   for (; done < bytes; done += 16) store<v128>(target + done, load<v128>(source + done));
 }
 
+/** Copies exactly so many bytes. The two ranges are the same or apart. */
+export function copyShort(target: i32, source: i32, bytes: i32): void {
+  if (bytes >= 16) {
+    copyVectors(target, source, bytes & ~15);
+    store<v128>(target + bytes - 16, load<v128>(source + bytes - 16));
+    return;
+  }
+  let done = 0;
+  for (; done + 4 <= bytes; done += 4) store<i32>(target + done, load<i32>(source + done));
+  for (; done < bytes; done++) store<u8>(target + done, load<u8>(source + done));
+}
+
 function tileOf(operand: i32): f64 {
   return (Scratch.Tiles + operand * Scratch.Stride) as f64;
 }
 
 function copy(bytes: i32): void {
   let source = at(0);
-  let inside = 0;
-  const small = bytes <= KERNEL_COPY_BYTES;
+  const short = bytes <= SHORT_COPY_BYTES;
   for (let target = 1; target <= targets; target++) {
     const address = at(target);
     place(target, address + (bytes as f64));
     if (address === at(0)) continue;
-    if (small && inWindow(address) && inWindow(source)) setTable(++inside, low(address));
+    if (short && inWindow(address) && inWindow(source)) copyShort(low(address), low(source), bytes);
     else copyBytes(address, source, bytes);
-    if (small && inWindow(address) && !inWindow(source)) source = address;
+    if (short && inWindow(address) && !inWindow(source)) source = address;
   }
-  setTable(0, low(source));
-  if (inside > 0) reduce(COPY_KERNEL, Scratch.Table, 1, inside, bytes, 0, 0, 1);
   place(0, at(0) + (bytes as f64));
 }
 
@@ -149,7 +156,7 @@ function moveRun(op: i32, count: i32): void {
 
 /** The first array of the list that ends after `position`. */
 function pieceAt(op: i32, position: f64): i32 {
-  const pieces = int(op, Op.Pieces);
+  const pieces = op + int(op, Op.End);
   let first = 0;
   let last = int(op, Op.PieceCount) - 1;
   while (first < last) {

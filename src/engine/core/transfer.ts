@@ -4,7 +4,7 @@ import { Do, Flag, Op } from '../../plan/layout.js';
 import { Box, Fab, Frame, Link, Near, Sock } from '../../transports/layout.js';
 import { Scratch } from '../fixed.js';
 import { get, int, low, set } from './cells.js';
-import { awaitInCrowd } from './crowding.js';
+import { awaitInCrowd, isCrowded } from './crowding.js';
 import { reachFar } from './host.js';
 import { dataOf, hasData } from './inflow.js';
 import {
@@ -273,7 +273,7 @@ export function transfer(record: i32, current: i32, chunk: f64): i32 {
   remaining = get(step, Do.Count) - done;
   count = remaining < get(op, Op.Chunk) ? low(remaining) : int(op, Op.Chunk);
 
-  if (get(op, Op.Remote) === 0 && !awaitInCrowd(op, step, links)) return -1;
+  if (isCrowded() && get(op, Op.Remote) === 0 && !awaitInCrowd(op, step, links)) return -1;
   if (!bindSources() || !bindTargets()) return -1;
   if (count > 0 && operands > sources && !delivered && !moveUnlessFailed()) return -1;
   consumeAll();
