@@ -136,8 +136,12 @@ export function scaleOf({ scale, op }: Options, type: ElementType): number {
 
 /** An output for `data`: it holds the same type, and `length` elements if that is given. */
 export function outputOf(value: unknown, name: string, data: Span, length: number | undefined): Span {
-  const out = spanOf(value, name);
-  if (out.storage !== data.storage) throw invalid(name, `a ${data.array[Symbol.toStringTag]}, like the data`, value);
+  return checkOutput(spanOf(value, name), name, data, length);
+}
+
+export function checkOutput(out: Span, name: string, data: Span, length: number | undefined): Span {
+  if (out.storage !== data.storage)
+    throw invalid(name, `a ${data.array[Symbol.toStringTag]}, like the data`, out.array);
   if (length === undefined || out.length === length) return out;
   throw new CollectiveError('InvalidArgument', `\`${name}\` must have ${length} elements; it has ${out.length}`);
 }

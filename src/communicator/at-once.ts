@@ -2,14 +2,14 @@
 // quickly. That is the path that a program which awaits each call takes.
 import { exchange as runExchange, tryAdvance } from '../engine/executor.js';
 import { Direct, Outcome, Scratch } from '../engine/fixed.js';
-import { spin } from '../engine/waiting.js';
+import { PATIENCE, spin } from '../engine/waiting.js';
 import { base, views } from '../memory/window.js';
 import { bufferAt } from '../os/libc.js';
 import { Op, State } from '../plan/layout.js';
 import type { Call } from './call.js';
 import type { Context } from './context.js';
 import { type Plan, Role } from './planner.js';
-import { HOLD_MS, queued } from './queue.js';
+import { AUDIT_MS, HOLD_MS, queued } from './queue.js';
 import type { Span } from './span.js';
 
 const { f64, i32 } = views;
@@ -83,7 +83,8 @@ function runInRecord(call: Call, turn: number, sent: boolean, polls: number, pat
     if (middle < f64[Direct.Record + Op.End]) f64[Direct.Record + Op.Cursor] = middle;
     else f64[Direct.Record + Op.Round] = 1;
   }
-  return spin(advance, polls, patience, HOLD_MS / 2);
+  // Only a `Sync` call has full patience, and that may keep the thread until an audit is due.
+  return spin(advance, polls, patience, patience === PATIENCE ? AUDIT_MS : HOLD_MS / 2);
 }
 
 let planInRecord: Plan | undefined;

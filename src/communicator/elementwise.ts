@@ -1,15 +1,13 @@
 // The collectives whose result has the length of their data: allReduce, reduce, scan and broadcast.
-import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { OPERATORS } from '../kernels/table.js';
-import { Kind, shapeOfLengths, signatureOf } from '../plan/fingerprint.js';
+import { Kind, signatureOf } from '../plan/fingerprint.js';
 import {
   checkOptions,
   checkOverlap,
   type Options,
   operatorOf,
   outputOf,
-  overlapError,
   rootOf,
   scaleOf,
   Takes,
@@ -17,6 +15,7 @@ import {
 } from './arguments.js';
 import { Call } from './call.js';
 import type { Context } from './context.js';
+import { checkList } from './lists.js';
 import { isDeviceData, remember, Span, spanOf } from './span.js';
 
 /** `data` gives the type; `length` is that of the whole list, if there is one. */
@@ -55,57 +54,17 @@ function onArray(context: Context, kind: Kind, value: unknown, options: Options)
   return callOf(context, kind, options, data, out, length, length);
 }
 
-/** Outputs must not overlap each other, nor any input but their own in place. */
-function checkListOverlap(inputs: Span[], outputs: Span[]): void {
-  const apart = inputs.filter((input, index) => input.address !== outputs[index].address);
-  const ranges = [
-    ...apart.map((span) => ({ span, written: false })),
-    ...outputs.map((span) => ({ span, written: true })),
-  ];
-  let readEnd = -Infinity;
-  let writtenEnd = -Infinity;
-  for (const { span, written } of ranges.sort((a, b) => a.span.address - b.span.address)) {
-    if (span.length === 0) continue;
-    if (span.address < writtenEnd || (written && span.address < readEnd)) {
-      if (apart.length > 0) throw overlapError();
-      throw new CollectiveError('InvalidArgument', 'The arrays of `data` overlap each other; list each one once');
-    }
-    if (written) writtenEnd = span.end;
-    else readEnd = Math.max(readEnd, span.end);
-  }
-}
-
 function onList(context: Context, kind: Kind, list: unknown[], options: Options): Call {
-  const first = spanOf(list[0], 'data[0]');
-  const inputs = Array.from(list, (value, index) => {
-    const span = spanOf(value, `data[${index}]`);
-    if (typeOf(span, options) === typeOf(first, options)) return span;
-    throw invalid(`data[${index}]`, `an array of ${first.type.name}, like the first`, value);
-  });
-  const out = options.out ?? list;
-  if (!Array.isArray(out) || out.length !== list.length) throw invalid('out', `a list of ${list.length} arrays`, out);
-  const outputs = out === list ? inputs : inputs.map((input, i) => outputOf(out[i], `out[${i}]`, input, input.length));
-  checkListOverlap(inputs, outputs);
-
-  const lengths = inputs.map(({ length }) => length);
-  const total = lengths.reduce((sum, length) => sum + length);
-  const single = callOf(
-    context,
-    kind,
-    options,
-    first,
-    outputs[0],
-    total,
-    list.length === 1 ? total : shapeOfLengths(lengths),
-  );
-  const call = new Call(single.plan, single.shape, options, undefined, undefined);
+  const { inputs, outputs, total, shape } = checkList(list, options);
+  const single = callOf(context, kind, options, inputs[0], outputs[0], total, shape);
+  const call = new Call(single.plan, shape, options, undefined, undefined);
   const isResult = single.result !== null;
   call.setList({
     inputs: single.input ? inputs : [],
-    outputs: single.output || (isResult && out !== list) ? outputs : [],
+    outputs: single.output || (isResult && outputs !== inputs) ? outputs : [],
   });
   call.scaleBy(single.scale);
-  call.result = isResult ? out : null;
+  call.result = isResult ? (options.out ?? list) : null;
   return call;
 }
 

@@ -23,12 +23,21 @@ const MAX_UNFILED = 16;
  * power of two, and the cell of that size in which it starts, so a search looks only near its own range.
  */
 export class Hazards<Owner extends Accessor = Operation> {
+  /** The only operation, whose ranges matter to nobody until there is another. */
+  #alone: Owner | undefined;
   readonly #unfiled: Access<Owner>[] = [];
   readonly #grids = new Map<number, Map<number, Set<Access<Owner>>>>();
   readonly #filed = new Map<Owner, Access<Owner>[]>();
 
   /** Notes an operation's ranges, and reports each earlier operation that it conflicts with. */
   add(operation: Owner, conflict: Conflict<Owner>): void {
+    const alone = this.#alone;
+    this.#alone = alone || this.#unfiled.length + this.#grids.size > 0 ? undefined : operation;
+    if (alone) this.#noteAll(alone, conflict);
+    if (!this.#alone) this.#noteAll(operation, conflict);
+  }
+
+  #noteAll(operation: Owner, conflict: Conflict<Owner>): void {
     const { input, output, list } = operation.call;
     if (input) this.#note(operation, input, false, conflict);
     if (output) this.#note(operation, output, true, conflict);
@@ -38,6 +47,7 @@ export class Hazards<Owner extends Accessor = Operation> {
   }
 
   remove(operation: Owner): void {
+    if (this.#alone === operation) this.#alone = undefined;
     const unfiled = this.#unfiled;
     for (let index = unfiled.length - 1; index >= 0; index--)
       if (unfiled[index].operation === operation) this.#unlist(index);

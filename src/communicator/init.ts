@@ -4,7 +4,7 @@ import { awaitInvitation, isReplacement, replacingJob } from '../bootstrap/lobby
 import { createUniqueId, type JobId } from '../bootstrap/unique-id.js';
 import { type DeviceChoice, parseDevice } from '../config/options.js';
 import { type Config, onDevice, resolveSettings, type Settings } from '../config/settings.js';
-import { loadAheadInWorker, startProgressThread } from '../engine/driver.js';
+import { loadAheadInWorker } from '../engine/driver.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { mayShareMemory } from '../transports/transport.js';
@@ -42,7 +42,6 @@ async function joinJob(
   const limits = { timeout: settings.initTimeout, since: performance.now(), signal, warn };
   const ready = Promise.all([vacated, loadAheadInWorker()]);
   const communicator = first('ncclCommInitRank', await enter(job, settings, limits, ready), settings);
-  startProgressThread();
   return communicator.withDevice(communicator.parentRanks.some((former) => former !== null));
 }
 

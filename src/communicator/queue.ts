@@ -1,6 +1,6 @@
 // This thread's unfinished operations: starting them, and getting them driven by one thread or the other.
 import { performance } from 'node:perf_hooks';
-import { hasProgressThread, listener, offer, take, tryTake } from '../engine/driver.js';
+import { hasProgressThread, listener, offer, take, takeGrace, tryTake } from '../engine/driver.js';
 import { tryAdvance } from '../engine/executor.js';
 import { Outcome } from '../engine/fixed.js';
 import { clear, collect, isActive, isIdle, submit, sweep } from '../engine/scheduler.js';
@@ -15,7 +15,7 @@ export const HOLD_MS = 1;
 /** How long it waits for peers once its caller is waiting too. Handing over costs a fair part of this. */
 const AWAITED_PATIENCE_MS = 0.3;
 /** How often operations that are waiting get looked at: at first, and once nothing has happened for a while. */
-const AUDIT_MS = 20;
+export const AUDIT_MS = 20;
 const MAX_AUDIT_MS = 200;
 /** Sockets between this thread's own ranks have nothing more to bring once they have been still for this long. */
 const SOCKETS_STILL_MS = 3000;
@@ -157,12 +157,16 @@ function driveFor(patience: number, limit: number): boolean {
   return isIdle();
 }
 
+/** Whether the oldest operation can only be waiting for this thread's own calls. */
+function isAlone(): boolean {
+  return queued.values().next().value?.context.inThread === true;
+}
+
 /** Runs once the caller has awaited, when it would otherwise sit idle while another thread is woken. */
 function resume(): void {
   resuming = false;
   if (queued.size === 0 || !tryTake()) return;
-  const alone = queued.values().next().value?.context.inThread;
-  if (driveFor(alone ? 0 : AWAITED_PATIENCE_MS, HOLD_MS / 2)) return;
+  if (driveFor(isAlone() ? 0 : AWAITED_PATIENCE_MS, HOLD_MS / 2)) return;
   offer(true);
   // A job's first calls need not wait for that thread to load.
   if (!hasProgressThread()) setTimeout(resume, 1).unref();
@@ -170,7 +174,9 @@ function resume(): void {
 
 /** Sees that what is queued gets driven, without waiting for it. */
 export function keepMoving(): void {
-  if (queued.size === 0 || !tryTake() || driveFor(0, 0)) return;
+  if (queued.size === 0 || !tryTake()) return;
+  const grace = hasProgressThread() || isAlone() ? 0 : takeGrace();
+  if (driveFor(grace, grace)) return;
   // The caller may go on computing, or may be about to make the very call that this one needs.
   offer(false);
   if (!resuming) queueMicrotask(resume);

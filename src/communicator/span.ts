@@ -27,10 +27,14 @@ const INFERRED: Readonly<Record<string, DType>> = {
 /** What `comm.alloc` was told a buffer holds, where the kind of array does not say. */
 export const declaredTypes = new WeakMap<ArrayBufferLike, ElementType>();
 
+let serials = 0;
+
 /** A caller's array, checked and located. It keeps the array alive. */
 export class Span {
   readonly array: TypedArray;
   readonly length: number;
+  /** No other has had it, so it names this one without keeping its array alive. */
+  readonly serial = ++serials;
   /** The type that the kind of array stores, and the one that it is taken to hold. */
   readonly storage: ElementType;
   readonly type: ElementType;
@@ -122,11 +126,25 @@ export function isDeviceData(value: unknown): boolean {
   return typeof (value as DeviceData | undefined)?.pointer === 'bigint';
 }
 
-export function spanOf(value: unknown, name: string): Span {
-  if (locator.locate !== undefined) return locator.locate(value, name);
+/** An array of a list is remembered at once: a long list would otherwise take many calls to be known whole. */
+export function listedSpan(value: unknown, name: string, index: number): Span {
+  const known = locator.locate === undefined ? knownSpan(value) : undefined;
+  if (known !== undefined) return known;
+  const span = freshSpan(value, `${name}[${index}]`);
+  if (locator.locate === undefined) remember(span);
+  return span;
+}
+
+function knownSpan(value: unknown): Span | undefined {
   const known = remembered.get(value as object);
   // An array that has been detached since has no elements.
-  if (known !== undefined && known.length === (value as TypedArray).length) return known;
+  return known !== undefined && known.length === (value as TypedArray).length ? known : undefined;
+}
+
+export function spanOf(value: unknown, name: string): Span {
+  if (locator.locate !== undefined) return locator.locate(value, name);
+  const known = knownSpan(value);
+  if (known !== undefined) return known;
   const span = new Span(value, name);
   if (Math.random() < CHANCE_OF_REMEMBERING) remember(span);
   return span;

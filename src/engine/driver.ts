@@ -19,7 +19,7 @@ let running = false;
 let toProgress: MessagePort | undefined;
 let loaded: Promise<unknown> | undefined;
 
-export function startProgressThread(): void {
+function startProgressThread(): void {
   if (started) return;
   started = true;
   const program = new URL('./progress-thread.js', import.meta.url);
@@ -64,6 +64,16 @@ export async function loadAheadInWorker(): Promise<void> {
   if (isMainThread) return;
   startProgressThread();
   await loaded;
+}
+
+/** Starting the progress thread costs more than this many ms, so calls wait that long in all before one does it. */
+let grace = 8;
+
+/** How long a call that cannot finish should wait before the engine is offered. */
+export function takeGrace(): number {
+  if (started || grace < 1) return 0;
+  grace /= 2;
+  return grace;
 }
 
 export function hasProgressThread(): boolean {

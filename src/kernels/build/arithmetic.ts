@@ -1,4 +1,12 @@
-import { accumulatorBytes, accumulatorOf, type ElementType, identityOf, OPERATORS, type ReduceOp } from '../table.js';
+import {
+  accumulatorBytes,
+  accumulatorOf,
+  type ElementType,
+  type FloatFormat,
+  identityOf,
+  OPERATORS,
+  type ReduceOp,
+} from '../table.js';
 import { integerMean, widenIntegers } from './integer-mean.js';
 import { roundFloats, widenFloats } from './narrow-floats.js';
 import { get, op, type Routine, type Wat } from './routine.js';
@@ -75,7 +83,11 @@ export class Arithmetic {
     const average = this.operator === 'avg';
     if (!format) return average ? integerMean(code, this.type, accumulators, powerOfTwo) : accumulators[0];
     const results = average ? accumulators.map((sum) => this.#divide(code, sum, powerOfTwo)) : accumulators;
-    return this.growth === 1 ? results[0] : roundFloats(code, format, results);
+    return this.growth === 1 ? results[0] : this.round(code, results);
+  }
+
+  protected round(code: Routine, floats: Wat[]): Wat {
+    return roundFloats(code, this.type.format as FloatFormat, floats);
   }
 
   /** The reciprocal of a power of two is exact, so multiplying by it gives the bits that dividing would. */

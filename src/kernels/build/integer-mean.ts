@@ -21,7 +21,7 @@ function quotient(code: Routine, dividend: Wat): Wat {
   return op('f64x2.trunc', op('f64x2.mul', dividend, reciprocal));
 }
 
-function extend(code: Routine, bytes: number, sign: string, vector: Wat): Wat[] {
+export function extend(code: Routine, bytes: number, sign: string, vector: Wat): Wat[] {
   const held = code.hold(vector);
   return ['low', 'high'].map((half) =>
     op(`${integerShape(bytes * 2)}.extend_${half}_${integerShape(bytes)}_${sign}`, held),
@@ -64,11 +64,13 @@ function divide32(code: Routine, type: ElementType, sums: Wat): Wat {
 }
 
 /** A shift rounds down, so a negative sum first gains one less than the divisor. */
-function shift32(code: Routine, type: ElementType, sums: Wat): Wat {
+export function shiftRight(code: Routine, type: ElementType, sums: Wat, bytes = 4): Wat {
+  const shape = integerShape(bytes);
   const places = op('i32.ctz', get('divisor'));
-  if (!type.signed) return op('i32x4.shr_u', sums, places);
-  const gain = code.invariant(op('i32x4.splat', op('i32.sub', get('divisor'), 1)));
-  return op('i32x4.shr_s', op('i32x4.add', sums, op('v128.and', op('i32x4.shr_s', sums, 31), gain)), places);
+  if (!type.signed) return op(`${shape}.shr_u`, sums, places);
+  const gain = code.invariant(op(`${shape}.splat`, op('i32.sub', get('divisor'), 1)));
+  const negative = op(`${shape}.shr_s`, sums, 8 * bytes - 1);
+  return op(`${shape}.shr_s`, op(`${shape}.add`, sums, op('v128.and', negative, gain)), places);
 }
 
 /** Divides accumulators by the parameter `divisor`, truncating toward zero, into one vector of elements. */
@@ -78,6 +80,6 @@ export function integerMean(code: Routine, type: ElementType, sums: Wat[], power
     const means = sums.map((sum) => code.hold(toLow32(code, quotient(code, toFloat(code, sum)))));
     return pairwise(means, joinLow32)[0];
   }
-  const means = sums.map((sum) => code.hold((powerOfTwo ? shift32 : divide32)(code, type, sum)));
+  const means = sums.map((sum) => code.hold((powerOfTwo ? shiftRight : divide32)(code, type, sum)));
   return narrow(type.bytes * 2, type.bytes === 1 ? narrow(4, means) : means, signOf(type))[0];
 }

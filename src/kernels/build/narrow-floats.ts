@@ -17,7 +17,7 @@ function float32Bits(value: number): number {
 }
 
 /** The first magnitude that is not finite. */
-function overflowCode({ exponentBits, fractionBits, infinity }: FloatFormat): number {
+export function overflowCode({ exponentBits, fractionBits, infinity }: FloatFormat): number {
   return 2 ** (exponentBits + fractionBits) - (infinity ? 2 ** fractionBits : 1);
 }
 

@@ -1,6 +1,7 @@
 import type { Arithmetic } from './arithmetic.js';
 import type { Assembly } from './assembly.js';
 import { get, op, Routine, type Wat } from './routine.js';
+import { Unshared, unsharedFor } from './unshared.js';
 import { load, store, VECTOR_BYTES } from './vectors.js';
 
 export const REDUCE_PARAMETERS = {
@@ -164,26 +165,41 @@ function foldPair(code: Routine, arithmetic: Arithmetic, strides: number[]): voi
   }
 }
 
-/**
- * Adds the functions of one type and operator, and returns the name of the one to call. Each shape takes blocks, then
- * vectors, then single elements.
- */
-export function addReduce(assembly: Assembly, arithmetic: Arithmetic): string {
+/** A function that calls `other` in any of these cases, and otherwise goes on. */
+function unless(cases: Wat[], other: string): Routine {
+  const code = new Routine(REDUCE_PARAMETERS);
+  for (const condition of cases) code.when(condition, () => code.emit(`${callOf(other)} (return)`));
+  return code;
+}
+
+const callOf = (name: string) => op('call', name, ...Object.keys(REDUCE_PARAMETERS).map(get));
+
+/** Each shape takes blocks, then vectors, then single elements. */
+function addShapes(assembly: Assembly, arithmetic: Arithmetic): string {
   const { type, growth, operator } = arithmetic;
   const strides = [(BLOCK_VECTORS * VECTOR_BYTES) / growth, VECTOR_BYTES, type.bytes];
   const any = new Routine(REDUCE_PARAMETERS);
   for (const bytes of strides) foldAny(any, arithmetic, bytes);
   // Converting takes so much longer than walking the table that loops for pairs would gain little.
-  if (growth > 1) return assembly.add(any);
+  if (growth > 1 && !(arithmetic instanceof Unshared)) return assembly.add(any);
 
-  const code = new Routine(REDUCE_PARAMETERS);
-  const anyShape = op('call', assembly.add(any), ...Object.keys(REDUCE_PARAMETERS).map(get));
   const otherShapes = [
     op('i32.ne', get('sources'), 2),
     op('i32.ge_u', op('i32.sub', get('targets'), 1), 2),
     ...(operator === 'avg' ? [get('partialTargets')] : []),
   ];
-  for (const condition of otherShapes) code.when(condition, () => code.emit(`${anyShape} (return)`));
+  const code = unless(otherShapes, assembly.add(any));
   foldPair(code, arithmetic, strides);
+  return assembly.add(code);
+}
+
+/** Adds the functions of one type and operator, and returns the name of the one to call. */
+export function addReduce(assembly: Assembly, arithmetic: Arithmetic): string {
+  const general = addShapes(assembly, arithmetic);
+  const unshared = unsharedFor(arithmetic.type, arithmetic.operator);
+  if (!unshared) return general;
+  const shared = [get('partialSources'), get('partialTargets'), op('i32.eqz', get('sources'))];
+  const code = unless([...shared, ...unshared.exceptions], general);
+  code.emit(callOf(addShapes(assembly, unshared)));
   return assembly.add(code);
 }
