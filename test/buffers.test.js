@@ -223,10 +223,10 @@ describe('once a call has failed', () => {
 
   test('a peer never takes what the sender then writes for the message', async (t) => {
     const [sender, receiver] = await localRanks(t, 2);
-    const data = sender.alloc('float32', 20_000).fill(1);
+    const data = sender.alloc('float32', 50_000).fill(1);
     await failure(sender.send(data, 1, { timeout: 1 }), 'Timeout');
     data.fill(-1);
-    await failure(receiver.recv(floats(20_000), 0), 'Timeout');
+    await failure(receiver.recv(floats(50_000), 0), 'Timeout');
   });
 
   test('a peer that was stopped while writing wakes to no effect', async (t) => {

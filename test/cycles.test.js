@@ -17,8 +17,10 @@ describe('ranks that wait on each other', { concurrency: 4 }, () => {
         }
         await comm.send(floats(2), peer);
         await comm.recv(floats(2), peer);
-        const cycle = /rank 0 waits on rank 1, in a send of 4194304 × float32.*\n {2}rank 1 waits on rank 0, in a send/;
-        const send = () => comm[comm.rank === 0 ? 'send' : 'sendSync'](floats(4 * LARGE), peer);
+        // More than the 32 MiB to which a socket's buffer can grow.
+        const cycle =
+          /rank 0 waits on rank 1, in a send of 12582912 × float32.*\n {2}rank 1 waits on rank 0, in a send/;
+        const send = () => comm[comm.rank === 0 ? 'send' : 'sendSync'](floats(12 * LARGE), peer);
         await failure(send, 'Mismatch', cycle, [0, 1]);
         assert.equal(comm.error.code, 'Mismatch');
       });

@@ -83,6 +83,8 @@ for (const name of ['processes', 'sockets']) {
       await sum.catch(() => {});
     });
     for (const peer of [1, 2, 3]) await comm.recvValue(peer);
+    // By then the ranks have asked each other where they are, and this one has answered.
+    await delay(300);
     process.kill(peers[2].pid, 'SIGSTOP');
     await failure(
       comm.allReduce(floats(4 * LARGE), { timeout: 1500 }),

@@ -312,6 +312,19 @@ describe('arithmetic', () => {
     }
   });
 
+  test('every narrow float meets every kind of other', () => {
+    for (const dtype of NARROW_FLOATS) {
+      const patterns = 2 ** (8 * TYPE_NAMED[dtype].bytes);
+      const every = arrayOf(dtype).from({ length: 2 ** 16 }, (_, index) => index % patterns);
+      // For float8 the first of these makes every pair. The second is close in size, which is where sums round.
+      for (const other of [(index) => (index >> 8) * 257, (index) => index ^ 0x8105]) {
+        const inputs = [every, every.map((_, index) => other(index))];
+        for (const op of operatorsOf(dtype))
+          assertSame(dtype, reduce(dtype, op, inputs), reduceOracle(dtype, op, inputs));
+      }
+    }
+  });
+
   test('narrow floats accumulate in float32 and round once', () => {
     assertReduces('float16', 'avg', Array(4).fill(60000), 60000);
     assertReduces('float16', 'avg', Array(10).fill(65504), 65504);

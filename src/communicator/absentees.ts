@@ -1,7 +1,7 @@
 // Says who an operation is waiting for.
 import { WARN_AFTER_MS } from '../bootstrap/rendezvous.js';
 import { formatRanks } from '../errors/ranks.js';
-import { isFrozen, notEntered, notFinished, ranksOf } from '../health/presence.js';
+import { notEntered, notFinished, ranksOf } from '../health/presence.js';
 import type { Verdict } from '../health/verdict.js';
 import { ANY } from '../plan/step.js';
 import type { Operation } from './operation.js';
@@ -26,7 +26,7 @@ function ofRunning(operation: Waiting): Absentees {
   }
   const late = notEntered(context.fabric, turn).filter((rank) => rank !== context.rank);
   const unfinished = notFinished(context.fabric, turn).filter((rank) => rank !== context.rank);
-  const frozen = unfinished.filter((rank) => isFrozen(context.fabric, rank, turn));
+  const frozen = unfinished.filter((rank) => context.survey.isFrozen(rank));
   const [ranks, state] =
     late.length > 0
       ? [late, 'not entered']

@@ -113,8 +113,9 @@ function auditContext(context: Context, now: number, final: boolean): void {
   const collective = firstCollective(context);
   const faulty = operations.find(({ record }) => f64[record + Op.Fault] !== Fault.None);
   const disputed = disputedTurn(fabric, collective?.turn ?? context.turn);
-  if (collective && now - collective.startedAt >= surveyDelay(context.size) && knowsEveryCall(context, now)) {
-    lookForLeftovers(collective, now);
+  if (collective && now - collective.startedAt >= surveyDelay(context.size)) {
+    context.survey.prepareFor(collective.startedAt + collective.timeout, collective.turn, now);
+    if (knowsEveryCall(context, now)) lookForLeftovers(collective, now);
   }
   if (disputed !== undefined) {
     context.disputedSince = Math.min(context.disputedSince, now);

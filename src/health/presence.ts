@@ -51,11 +51,6 @@ export function notEntered(fabric: Fabric, turn: number): number[] {
   return notFinished(fabric, turn).filter((rank) => !loggedCall(fabric.member(rank), turn));
 }
 
-/** Whether a rank that is in a call has not been seen waiting lately, as one that is stopped or starved would not. */
-export function isFrozen({ neighbours, remote }: Fabric, rank: number, turn: number): boolean {
-  return neighbours[rank] ? neighbours[rank].hasLostPulse : !remote?.hasAnswered(rank, turn);
-}
-
 /** Blames ranks that are gone. One that died comes first: others may only have left because of it. */
 export function departure(fabric: Fabric, gone: readonly number[], waitingIn: string): Verdict {
   const dead = gone.filter((rank) => hasDied(fabric, rank));

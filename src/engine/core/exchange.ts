@@ -133,14 +133,14 @@ export function exchange(input: i32, output: i32, polls: i32): Outcome {
   const end = op + int(op, Op.End);
   const remote = get(op, Op.Remote) !== 0;
   set(op, Op.Backlog, 0);
-  if (!hasRoomForAll(middle)) return Outcome.Waiting;
+  if (hasFailed(op) || !hasRoomForAll(middle)) return Outcome.Waiting;
   sendAll(middle, input);
   if (remote) flush(op);
 
   // All of this hides in the time that the messages take to cross.
   const unfinished = middle === FIRST ? Outcome.Waiting : Outcome.Moved;
   if (get(op, Op.Turn) > 0) logCall(op);
-  if (hasFailed(op) || (remote && (get(op, Op.Backlog) !== 0 || !mayPart(op)))) return unfinished;
+  if (remote && (get(op, Op.Backlog) !== 0 || !mayPart(op))) return unfinished;
   claimAll(middle);
 
   allowPolls(polls);

@@ -77,7 +77,7 @@ export class Reporter {
     const standing = given ?? standingOf(member, Math.min(...answers));
     // The block may have been freed under us.
     if (!given && Atomics.load(i32, closed) !== 0) return;
-    if (this.#ownAsk !== undefined && standing.finished >= this.#ownAsk) this.#ownAsk = undefined;
+    if (this.#ownAsk !== undefined && standing.finished >= Math.floor(this.#ownAsk)) this.#ownAsk = undefined;
     const report = {
       comm,
       size: members.length,
