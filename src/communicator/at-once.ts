@@ -32,15 +32,15 @@ const enum Side {
 
 // Not views of a shared buffer, for which `set` would copy a word at a time.
 const record = new Float64Array(bufferAt(base + 8 * Direct.Record, 8 * Direct.Cells));
-const tileBuffer = bufferAt(base + Scratch.Tiles, 2 * Scratch.Stride);
+const tileBuffer = bufferAt(base + Scratch.Tiles, 2 * Scratch.TileBytes);
 
 function tileAt(side: Side): number {
-  return Scratch.Tiles + side * Scratch.Stride;
+  return Scratch.Tiles + side * Scratch.TileBytes;
 }
 
 /** Typed as bytes, but of the array's own kind, so that `set` converts nothing. */
 function tileFor({ tiles }: Plan, side: Side, { storage, length }: Span): Uint8Array {
-  tiles[side] ??= new (storage.array as Uint8ArrayConstructor)(tileBuffer, side * Scratch.Stride, length);
+  tiles[side] ??= new (storage.array as Uint8ArrayConstructor)(tileBuffer, side * Scratch.TileBytes, length);
   return tiles[side];
 }
 

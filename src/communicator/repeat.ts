@@ -19,8 +19,9 @@ export interface Repeat {
   readonly prepare: Prepare;
   /** Its peer or its root. An array has one repeat for each of these and each operation. */
   readonly other: unknown;
-  /** The name of each option and then its value, in the caller's order. Lists of counts are copies. */
-  readonly given: readonly unknown[];
+  /** Its options, in the caller's order. Lists of counts are copies. */
+  readonly names: readonly string[];
+  readonly values: readonly unknown[];
   readonly call: Call;
   readonly data: unknown;
   readonly small: boolean;
@@ -38,19 +39,17 @@ function isSameList(value: unknown, kept: unknown): boolean {
   return true;
 }
 
-function hasSameOptions({ given }: Repeat, options: Options | undefined): boolean {
+function hasSameOptions({ names, values }: Repeat, options: Options | undefined): boolean {
   let at = 0;
   if (options !== undefined) {
     for (const name in options) {
+      if (at === names.length || name !== names[at]) return false;
       const value = options[name];
-      if (value === undefined) continue;
-      if (at === given.length || name !== given[at]) return false;
-      const kept = given[at + 1];
-      if (value !== kept && !isSameList(value, kept)) return false;
-      at += 2;
+      if (value !== values[at] && !isSameList(value, values[at])) return false;
+      at++;
     }
   }
-  return at === given.length;
+  return at === names.length;
 }
 
 /** An array that has been detached has no elements. */
@@ -132,9 +131,9 @@ export function keepForRepeating(
   // Not the caller's own options, which it may change.
   const options = { ...given };
   call.options = options;
-  const entries = Object.entries(options).filter(([, value]) => value !== undefined);
+  const entries = Object.entries(options);
   const copy = (name: string, value: unknown) =>
-    /ounts$/.test(name) && value !== 'auto' ? Array.from(value as number[]) : value;
+    /ounts$/.test(name) && typeof value === 'object' && value ? Array.from(value as number[]) : value;
   const other = peer ?? given?.root;
   const index = indexIn(repeats, context, prepare, other);
   const small = bytesHeldBy(data) + bytesHeldBy(options.out) <= MAX_HELD_BYTES;
@@ -145,7 +144,8 @@ export function keepForRepeating(
     call,
     data,
     small,
-    given: entries.flatMap(([name, value]) => [name, copy(name, value)]),
+    names: Object.keys(options),
+    values: entries.map(([name, value]) => copy(name, value)),
   };
   repeats[index >= 0 ? index : repeats.length < MAX_REPEATS ? repeats.length : calls % MAX_REPEATS] = repeat;
 }

@@ -90,41 +90,45 @@ function dataFrom(peer: i32, count: f64, bytes: i32): i32 {
   return low(dataOf(socket, bytes, 0));
 }
 
-/** Fills the table with each step's sources and then its target. Nothing is written until every message has come. */
-function findAll(first: i32, end: i32, input: i32, output: i32): boolean {
-  let entry = 0;
-  for (let step = first, next = 0; step < end; step = next) {
-    next = stepAfter(step);
-    const sourcesEnd = targetsOf(step);
-    const bytes = bytesOf(step, Do.Count);
-    const own = input + bytesOf(step, Do.Input);
-    setTable(entry + int(step, Do.Sources), output + bytesOf(step, Do.Output));
-    if (isCrowded() && get(op, Op.Remote) === 0 && !awaitInCrowd(op, step, int(op, Op.Links))) return false;
-    for (let cell = step + Do.Operands; cell < sourcesEnd; cell++) {
-      const data = get(cell, 0) < 0 ? own : dataFrom(int(cell, 0), get(step, Do.Count), bytes);
-      if (data === 0) return false;
-      setTable(entry++, data);
-    }
-    entry++;
+/** Fills the table with a step's sources, if all have come, and then its target. */
+function find(step: i32, input: i32, output: i32): boolean {
+  const sources = int(step, Do.Sources);
+  const bytes = bytesOf(step, Do.Count);
+  const own = input + bytesOf(step, Do.Input);
+  setTable(sources, output + bytesOf(step, Do.Output));
+  if (isCrowded() && get(op, Op.Remote) === 0 && !awaitInCrowd(op, step, int(op, Op.Links))) return false;
+  for (let source = 0; source < sources; source++) {
+    const peer = int(step + source, Do.Operands);
+    const data = peer < 0 ? own : dataFrom(peer, get(step, Do.Count), bytes);
+    if (data === 0) return false;
+    setTable(source, data);
   }
   return true;
 }
 
-function landAll(first: i32, end: i32): void {
-  for (let step = first, next = 0, table = Scratch.Table as i32; step < end; step = next) {
-    next = stepAfter(step);
-    const sources = int(step, Do.Sources);
-    const divisor = int(step, Do.Reduces);
-    if (divisor !== 0) reduce(int(op, Op.Kernel), table, sources, 1, int(step, Do.Count), 0, 0, divisor);
-    else copyShort(load<i32>(table, 4), load<i32>(table), bytesOf(step, Do.Count));
-    table += 4 * (sources + 1);
-    for (let cell = step + Do.Operands; cell < step + Do.Operands + sources; cell++) {
-      if (get(cell, 0) < 0) continue;
-      const link = linkAt(cell);
-      if (isSocket(link)) consumeFrame(link);
-      else consume(link, false);
+function land(step: i32): void {
+  const sources = int(step, Do.Sources);
+  const divisor = int(step, Do.Reduces);
+  if (divisor !== 0) reduce(int(op, Op.Kernel), Scratch.Table, sources, 1, int(step, Do.Count), 0, 0, divisor);
+  else copyShort(load<i32>(Scratch.Table + 4), load<i32>(Scratch.Table), bytesOf(step, Do.Count));
+  for (let cell = step + Do.Operands; cell < step + Do.Operands + sources; cell++) {
+    if (get(cell, 0) < 0) continue;
+    const link = linkAt(cell);
+    if (isSocket(link)) consumeFrame(link);
+    else consume(link, false);
+  }
+}
+
+/** Nothing is written until every message has come, so with several steps a first pass only waits. */
+function receiveAll(first: i32, end: i32, input: i32, output: i32): boolean {
+  for (let pass = first < end && stepAfter(first) < end ? 0 : 1; pass < 2; pass++) {
+    for (let step = first, next = 0; step < end; step = next) {
+      next = stepAfter(step);
+      if (!find(step, input, output)) return false;
+      if (pass === 1) land(step);
     }
   }
+  return true;
 }
 
 /** Runs the plan in the fixed record on arrays in the window. `Moved` means that it has sent all, and done no more. */
@@ -144,8 +148,7 @@ export function exchange(input: i32, output: i32, polls: i32): Outcome {
   claimAll(middle);
 
   allowPolls(polls);
-  if (!findAll(middle, end, input, output)) return unfinished;
-  landAll(middle, end);
+  if (!receiveAll(middle, end, input, output)) return unfinished;
   logEnd(op);
   return Outcome.Finished;
 }
