@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { getHeapSpaceStatistics } from 'node:v8';
 import { init } from 'tsccl';
 import { median } from '../compare.js';
 
@@ -23,9 +24,10 @@ for (const [bytes, calls] of stages) {
     for (let call = 0; call < calls / batches; call++) await comm.allReduce(data, { op: 'max' });
     times.push(performance.now() - start);
   }
-  const [extra, ms] = await comm.allReduce([held() - nodesOwn - whole.byteLength / 2 ** 20, median(times)], {
-    op: 'max',
-  });
-  figures.push({ extra, ms });
+  const young =
+    getHeapSpaceStatistics().find((space) => space.space_name === 'new_space').physical_space_size / 2 ** 20;
+  const own = held() - nodesOwn - whole.byteLength / 2 ** 20;
+  const [extra, withoutYoung, ms] = await comm.allReduce([own, own - young, median(times)], { op: 'max' });
+  figures.push({ extra, withoutYoung, ms });
 }
 if (comm.rank === 0) console.log(JSON.stringify(figures));

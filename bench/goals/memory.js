@@ -14,8 +14,11 @@ function run(ranks, ...stages) {
   return JSON.parse(/\[\{.*\]/.exec(execFileSync(process.execPath, argv))[0]);
 }
 
-function growth(what, { extra: before }, { extra: after }) {
-  return `memory, ${what}: ${before.toFixed(1)} to ${after.toFixed(1)} MiB${verdict('no growth', after - before < NOISE)}`;
+/** V8 enlarges its young generation, up to 32 MiB, in any program that awaits in a loop. */
+function growth(what, before, after) {
+  const range = (key) => `${before[key].toFixed(1)} to ${after[key].toFixed(1)} MiB`;
+  const flat = after.withoutYoung - before.withoutYoung < NOISE;
+  return `memory, ${what}: ${range('extra')}; less V8's young generation, ${range('withoutYoung')}${verdict('no growth', flat)}`;
 }
 
 export function memory({ quick }) {
