@@ -1,3 +1,4 @@
+import { runsOf } from '../errors/ranks.js';
 import { type Gate, openLocalGate } from '../sockets/gate.js';
 import { isLoopback, plainAddress } from '../sockets/interfaces.js';
 import { encodeMessage, type Wire } from '../sockets/wire.js';
@@ -114,15 +115,8 @@ export class Hub {
   }
 
   #tellMissing(): void {
-    const ranks = this.missing;
-    if (!ranks) return;
-    const missing: [number, number][] = [];
-    for (const rank of ranks) {
-      const run = missing.at(-1);
-      if (run?.[1] === rank - 1) run[1] = rank;
-      else missing.push([rank, rank]);
-    }
-    this.#broadcast({ missing });
+    const { missing } = this;
+    if (missing) this.#broadcast({ missing: runsOf(missing) });
   }
 
   #broadcast(message: Message): void {

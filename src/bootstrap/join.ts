@@ -62,6 +62,7 @@ export async function join(
   const card = { place: placeOf(settings), terms: { ...termsOf(settings), grows: job.grows }, token: newToken() };
   const rendezvous = await Rendezvous.join(job, limits, ready, settings);
   const allGather = <T>(value: T) => rendezvous.allGather(value, limits);
+  const within = <T>(step: Promise<T>) => rendezvous.within(limits, step);
   let sharing: Sharing | undefined;
   let shared: Shared | undefined;
   let spanning: Spanning | undefined;
@@ -74,7 +75,7 @@ export async function join(
 
     shared = sharing.divide(await allGather(sharing.offer(cards)), settings.log);
     if (shared.nodes.length > 1) spanning = new Spanning(rank, cards, settings, rendezvous);
-    const listings = await allGather(spanning ? await rendezvous.within(limits, spanning.listen()) : null);
+    const listings = await allGather(spanning ? await within(spanning.listen()) : null);
     const commons = { id: cards[shared.node[0]].token, fd: sharing.adopt(shared), users: 0 };
     const speeds = listings.flatMap((listing) => listing?.speed ?? []);
     const linkSpeed = speeds.length > 0 ? Math.min(...speeds) : undefined;
@@ -89,7 +90,6 @@ export async function join(
       linkSpeed,
     });
 
-    const within = <T>(step: Promise<T>) => rendezvous.within(limits, step);
     const contacts = spanning && (await within(spanning.connect(listings as Listing[])));
     const network = contacts && { contacts, addresses: (listings[rank] as Listing).addresses };
     const secret = `${rendezvous.secret} ${endpoint.id}`;

@@ -1,6 +1,6 @@
 import { readMeetingSettings } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
-import { formatRanks } from '../errors/ranks.js';
+import { formatRanks, ranksIn } from '../errors/ranks.js';
 import { Subsystem } from '../log/logger.js';
 import { chooseAddresses, formatAddress, interfaceOf, isLoopback, plainAddress } from '../sockets/interfaces.js';
 import type { Wire } from '../sockets/wire.js';
@@ -25,8 +25,6 @@ export interface Limits {
 
 export const WARN_AFTER_MS = 30_000;
 export const MAX_TIMER_MS = 2 ** 31 - 1;
-
-const ranksOf = ([first, last]: number[]) => Array.from({ length: last - first + 1 }, (_, index) => first + index);
 
 /** A rank's connection to the others for exchanging a little JSON. Only those who know the job's secret get one. */
 export class Rendezvous {
@@ -92,7 +90,7 @@ export class Rendezvous {
 
   /** Waits for something that is part of joining. Any failure closes the rendezvous for all. */
   async within<T>({ timeout, since = performance.now(), signal, doom, warn }: Limits, work: Promise<T>): Promise<T> {
-    const missing = () => this.#hub?.missing ?? this.#missing?.flatMap(ranksOf);
+    const missing = () => this.#hub?.missing ?? (this.#missing && ranksIn(this.#missing));
     const absent = () => (missing() ? formatRanks(missing() as number[]) : 'the other ranks');
     const account = () => this.#search?.account ?? '';
     // What is waited for may not keep the thread alive.
