@@ -5,6 +5,7 @@ import type { NetworkSettings } from '../config/network.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { runtime } from '../os/runtime.js';
 import { Guard, type GuardOptions } from './guard.js';
+import { LOOPBACK } from './interfaces.js';
 import type { Wire } from './wire.js';
 
 /** The kernel lowers it to `net.core.somaxconn`. */
@@ -63,7 +64,7 @@ function gateOf<M>(guard: Guard<M>, servers: Server[], port: number): Gate {
 async function listenOn<M>(guard: Guard<M>, wanted: number, loopbackOnly: boolean): Promise<Gate> {
   const servers: Server[] = [];
   let port = wanted;
-  for (const host of loopbackOnly ? ['127.0.0.1', '::1'] : ['::', '0.0.0.0']) {
+  for (const host of loopbackOnly ? LOOPBACK : ['::', '0.0.0.0']) {
     try {
       servers.push(await listen(guard, { host, port }));
       port = (servers[0].address() as AddressInfo).port;

@@ -90,3 +90,7 @@ export class Wire<M = unknown> {
     return Buffer.concat(pieces);
   }
 }
+
+export function descriptorOf({ socket }: Pick<Wire, 'socket'>): number {
+  return (socket as unknown as { _handle: { fd: number } })._handle.fd;
+}

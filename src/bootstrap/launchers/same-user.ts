@@ -4,13 +4,13 @@ import { connect, createServer, type Socket } from 'node:net';
 import { CollectiveError } from '../../errors/collective-error.js';
 import { isSameUser } from '../../os/descriptor-box.js';
 import { socketPath } from '../../sockets/gate.js';
-import { Wire } from '../../sockets/wire.js';
+import { descriptorOf, Wire } from '../../sockets/wire.js';
 import { attempts } from '../attempts.js';
 import { digest } from '../route.js';
 import type { Seat } from '../seat.js';
 import { formatId, type JobId, localId, parseUniqueId } from '../unique-id.js';
 
-const isOurs = (socket: Socket) => isSameUser((socket as unknown as { _handle: { fd: number } })._handle.fd);
+const isOurs = (socket: Socket) => isSameUser(descriptorOf({ socket }));
 
 /** Hands out a new id until every rank has it. A later program in the same job then gets one of its own. */
 async function handOut(path: string, size: number): Promise<JobId> {

@@ -3,12 +3,12 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { views } from '../../memory/window.js';
 import { addressOf, close } from '../../os/libc.js';
 import { discardInput, duplicate, isDelivering, send, setTrafficClass, Transfer } from '../../os/socket.js';
-import type { Wire } from '../../sockets/wire.js';
+import { descriptorOf, type Wire } from '../../sockets/wire.js';
 import { Dial } from '../../transports/layout.js';
 import type { Obstacle } from '../../transports/remote.js';
 import type { Enrolment } from '../notices.js';
 import { watchForSilence } from './heartbeats.js';
-import { descriptorOf, isOwnFault, type Reach, type Talk } from './talk.js';
+import { isOwnFault, type Reach, type Talk } from './talk.js';
 
 const { i32 } = views;
 

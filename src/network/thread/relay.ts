@@ -1,12 +1,12 @@
 // Spreads notices to every rank, and watches a few of them. Each rank connects to the next one that is still there,
 // which keeps them all joined whoever leaves, and to its parent in a binary tree, which keeps the paths short.
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Wire } from '../../sockets/wire.js';
+import { descriptorOf, type Wire } from '../../sockets/wire.js';
 import { Left } from '../../transports/layout.js';
 import type { Notice } from '../notices.js';
 import { Board } from './board.js';
 import { watchForSilence } from './heartbeats.js';
-import { descriptorOf, isOwnFault, type Reach, type Talk } from './talk.js';
+import { isOwnFault, type Reach, type Talk } from './talk.js';
 
 /** A rank that has stopped listening may have said goodbye by another way, which gets this long to arrive. */
 const GOODBYE_MS = 500;

@@ -16,10 +16,6 @@ export interface Talk {
 /** Connects to a rank of the endpoint. The error has `refused` if that rank is not listening. */
 export type Reach = (rank: number, signal: AbortSignal) => Promise<Wire<Talk>>;
 
-export function descriptorOf({ socket }: Pick<Wire, 'socket'>): number {
-  return (socket as unknown as { _handle: { fd: number } })._handle.fd;
-}
-
 /** Whether a connection failed because this process is out of descriptors. */
 export function isOwnFault(error: unknown): boolean {
   return /\bE[MN]FILE\b/.test((error as Error).message);

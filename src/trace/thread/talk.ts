@@ -1,8 +1,7 @@
 // What a rank and a keeper say to each other. The keeper answers every message with the time by the trace's clock.
 import { createHash } from 'node:crypto';
 import { watchForSilence } from '../../network/thread/heartbeats.js';
-import { descriptorOf } from '../../network/thread/talk.js';
-import type { Wire } from '../../sockets/wire.js';
+import { descriptorOf, type Wire } from '../../sockets/wire.js';
 import type { Batch } from './events.js';
 
 export interface Talk {
