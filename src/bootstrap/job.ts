@@ -9,8 +9,6 @@ import { ownJob } from './launchers/tsccl.js';
 import { checkSeat, type Job } from './seat.js';
 import { parseUniqueId } from './unique-id.js';
 
-export { checkSize, type Job } from './seat.js';
-
 /** Innermost first: one of these often runs inside a later one, whose variables then describe it and not the rank. */
 const LAUNCHERS = [torchrun, openMpi, pmi, pmix, slurm, kubernetes];
 

@@ -8,9 +8,9 @@ import { Neighbour } from '../transports/neighbour.js';
 import { createCommonsFile } from '../transports/region.js';
 import type { Offer } from '../transports/transport.js';
 import { Endpoint } from './endpoint.js';
-import type { Job } from './job.js';
 import { placeOf } from './place.js';
 import { type Limits, Rendezvous } from './rendezvous.js';
+import type { Job } from './seat.js';
 import { type Shared, Sharing } from './sharing.js';
 import { type Listing, Spanning } from './spanning.js';
 

@@ -28,6 +28,11 @@ export interface Job extends Seat {
   readonly grows?: boolean;
 }
 
+/** Anything but digits stays text, so that a check can show it as it was typed. */
+export function wholeNumber(text: string | undefined): unknown {
+  return text !== undefined && /^\d+$/.test(text) ? Number(text) : text;
+}
+
 export function checkSize(size: unknown, name: string, most = MAX_LOCAL_RANKS): number {
   if (Number.isInteger(size) && (size as number) >= 1 && (size as number) <= most) return size as number;
   throw invalid(name, `a whole number of ranks from 1 to ${most}`, size);

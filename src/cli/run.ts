@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { checkSize } from '../bootstrap/job.js';
+import { checkSize, wholeNumber } from '../bootstrap/seat.js';
 import {
   checkDelay,
   checkFile,
@@ -31,9 +31,6 @@ fail, 128 + N after signal N, or 2 for a mistake in the command line. With
 Examples:
   tsccl run -n 4 train.ts --epochs 10
   NCCL_DEBUG=INFO tsccl run -n 2 --threads sum.js`;
-
-/** Anything but digits stays text, so that the check can show it as it was typed. */
-const wholeNumber = (text: string): unknown => (/^\d+$/.test(text) ? Number(text) : text);
 
 /** Adds `tsccl run`. */
 export function addRunCommand(program: Command): void {

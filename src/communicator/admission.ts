@@ -1,7 +1,8 @@
 // A death can end a join well on some ranks and badly on others. These keep the two kinds from waiting for each other.
-import type { Job } from '../bootstrap/job.js';
+
 import { type Joined, join } from '../bootstrap/join.js';
 import type { Limits } from '../bootstrap/rendezvous.js';
+import type { Job } from '../bootstrap/seat.js';
 import type { Settings } from '../config/settings.js';
 import { formatRanks } from '../errors/ranks.js';
 import { hasDied, isGone, ranksOf } from '../health/presence.js';

@@ -1,6 +1,7 @@
-import { checkJob, checkSize, findJob, type Job } from '../bootstrap/job.js';
+import { checkJob, findJob } from '../bootstrap/job.js';
 import { type Joined, join, joinInThread } from '../bootstrap/join.js';
 import { awaitInvitation, isReplacement, replacingJob } from '../bootstrap/lobby.js';
+import { checkSize, type Job } from '../bootstrap/seat.js';
 import { createUniqueId, type JobId } from '../bootstrap/unique-id.js';
 import { type DeviceChoice, parseDevice } from '../config/options.js';
 import { type Config, onDevice, resolveSettings, type Settings } from '../config/settings.js';

@@ -49,7 +49,7 @@ export function launch<Result = unknown>(
 export async function launch(module: string | URL, options: LaunchOptions): Promise<unknown[]> {
   // Every rank imports this file, and few of them launch anything.
   const [{ checkSize }, checks, { Job }, { errorOfFailure }, { encodeFrame }] = await Promise.all([
-    import('../bootstrap/job.js'),
+    import('../bootstrap/seat.js'),
     import('./checks.js'),
     import('./job.js'),
     import('./failure.js'),

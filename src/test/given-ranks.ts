@@ -1,6 +1,6 @@
 // Under a launcher, every rank runs every test of the file, in the same order.
 import { Worker } from 'node:worker_threads';
-import type { Job } from '../bootstrap/job.js';
+import type { Job } from '../bootstrap/seat.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import type { TestSpec } from './options.js';
 import { isOwnFailure, judge, type Outcome, type Verdict } from './outcome.js';

@@ -1,4 +1,4 @@
-import { checkSize } from '../bootstrap/job.js';
+import { checkSize } from '../bootstrap/seat.js';
 import { invalid } from '../errors/invalid.js';
 import { checkEnv, checkKeys } from '../launch/checks.js';
 import { type Placement, placeRank } from './nodes.js';

@@ -1,5 +1,5 @@
 // A test with no launcher starts its own ranks. Each runs the test's file again, and only that test in it.
-import type { Job as JobPlace } from '../bootstrap/job.js';
+import type { Job as JobPlace } from '../bootstrap/seat.js';
 import type { JobId } from '../bootstrap/unique-id.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { Job } from '../launch/job.js';

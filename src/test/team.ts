@@ -1,5 +1,5 @@
-import type { Job } from '../bootstrap/job.js';
 import { Rendezvous } from '../bootstrap/rendezvous.js';
+import type { Job } from '../bootstrap/seat.js';
 import { checkRank } from '../communicator/arguments.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { formatRanks, groupRanks } from '../errors/ranks.js';

@@ -3,7 +3,7 @@ import type { MeetingSettings } from '../../config/settings.js';
 import { CollectiveError } from '../../errors/collective-error.js';
 import { isLoopback } from '../../sockets/interfaces.js';
 import type { Route } from '../route.js';
-import { checkSeat, type Introduction, type Job, type Seat } from '../seat.js';
+import { checkSeat, type Introduction, type Job, type Seat, wholeNumber } from '../seat.js';
 import { idAt, type JobId } from '../unique-id.js';
 
 export interface Launcher {
@@ -20,10 +20,6 @@ export function required(name: string, advice = 'pass it on to every rank'): str
   if (text) return text;
   const message = `A launcher started this process, but ${name} is not set; ${advice}, or set TSCCL_LAUNCHER=none to run alone`;
   throw new CollectiveError('InvalidUsage', message);
-}
-
-export function wholeNumber(text: string | undefined): unknown {
-  return text !== undefined && /^\d+$/.test(text) ? Number(text) : text;
 }
 
 /** Reads a rank and a size from the variables with these names. */

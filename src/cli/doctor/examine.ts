@@ -1,4 +1,5 @@
-import { findJob, type Job } from '../../bootstrap/job.js';
+import { findJob } from '../../bootstrap/job.js';
+import type { Job } from '../../bootstrap/seat.js';
 import { CollectiveError } from '../../errors/collective-error.js';
 import { formatRanks, groupRanks } from '../../errors/ranks.js';
 import { init } from '../../index.js';

@@ -1,4 +1,4 @@
-import { checkSize } from '../../bootstrap/job.js';
+import { checkSize, wholeNumber } from '../../bootstrap/seat.js';
 import { CollectiveError } from '../../errors/collective-error.js';
 import { invalid } from '../../errors/invalid.js';
 import { type DType, OPERATORS, type ReduceOp, supports, TYPE_NAMED, TYPES } from '../../kernels/table.js';
@@ -76,8 +76,7 @@ function typesAndOperators({ datatype, op }: Flags): { dtypes: DType[]; operator
 }
 
 function ranksOf(flags: Flags): { ranks: number | undefined; threads: boolean } {
-  const count = (name: string, text: string | undefined) =>
-    checkSize(/^\d+$/.test(`${text}`) ? Number(text) : text, name);
+  const count = (name: string, text: string | undefined) => checkSize(wholeNumber(text), name);
   const ranks = flags.ranks === undefined ? undefined : count('--ranks', flags.ranks);
   const threads = count('--nthreads', flags.nthreads);
   if (threads === 1) return { ranks, threads: Boolean(flags.threads) };
