@@ -3,7 +3,8 @@ import { describe, test } from 'node:test';
 import fc from 'fast-check';
 import { CANDIDATES } from '../dist/algorithms/candidates.js';
 import { upTo } from '../dist/algorithms/problem.js';
-import { ALL_PROTOCOLS, inlineBytes } from '../dist/algorithms/protocols.js';
+import { inlineBytes } from '../dist/algorithms/protocols.js';
+import { PROTOCOLS } from '../dist/config/selection.js';
 import { TYPE_NAMED } from '../dist/kernels/table.js';
 import { isReduction, Kind } from '../dist/plan/fingerprint.js';
 import { MAX_DIRECT_RANKS } from '../dist/transports/geometry.js';
@@ -89,7 +90,7 @@ const IN_RANK_ORDER = ['OneShot', 'TwoShot', 'Chain'];
 function callOf({ kind, name, algorithm }, length, sharing, { size, local, collectivePool }, random) {
   const { pick, below } = random;
   const [dtype, op] = pick(ARITHMETICS);
-  const protocols = pick([ALL_PROTOCOLS, ALL_PROTOCOLS, ['Simple'], ['Simple'], ['LL', 'Simple'], ['LL'], ['LL128']]);
+  const protocols = pick([PROTOCOLS, PROTOCOLS, ['Simple'], ['Simple'], ['LL', 'Simple'], ['LL'], ['LL128']]);
   const chunkBytes = protocols.includes('Simple') ? collectivePool.slotBytes : inlineBytes(protocols);
   const block = () => LENGTHS[length](chunkBytes / TYPE_NAMED[dtype].bytes, random);
   const lengths = upTo(kind === Kind.AllToAll ? size : 1).map(() => upTo(size).map(block));
@@ -211,7 +212,7 @@ describe('the checker rejects a plan', () => {
         const sound = {
           dtype: 'float32',
           op: 'sum',
-          protocols: ALL_PROTOCOLS,
+          protocols: PROTOCOLS,
           root: 0,
           count,
           lengths,

@@ -2,8 +2,6 @@
 import type { ProtocolName } from '../config/settings.js';
 import { Box, Inline } from '../transports/layout.js';
 
-export const ALL_PROTOCOLS: readonly ProtocolName[] = ['LL', 'LL128', 'Simple'];
-
 /** The most bytes that the allowed protocols carry in the flag's own lines. */
 function besideFlag(protocols: readonly ProtocolName[]): number {
   if (protocols.includes('LL128')) return Inline.LL128;

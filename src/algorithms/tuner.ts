@@ -1,5 +1,6 @@
 // Chooses how a collective runs. It looks only at the fingerprint, and at settings and conditions that the ranks have
 // compared, so every rank chooses alike.
+import { PROTOCOLS } from '../config/selection.js';
 import type { ProtocolName, Settings, TunedCollective } from '../config/settings.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { isReduction, Kind, nameOf } from '../plan/fingerprint.js';
@@ -8,7 +9,6 @@ import { CANDIDATES, type Candidate, type Variant } from './candidates.js';
 import type { Volume } from './loads.js';
 import { type Conditions, Model, type Path } from './model.js';
 import type { Nodes } from './problem.js';
-import { ALL_PROTOCOLS } from './protocols.js';
 
 export type { Conditions, Path };
 
@@ -101,7 +101,7 @@ export class Tuner {
     const best = candidates[times.indexOf(estimate)];
     const { variant, algorithm, load } = best;
     const name = protocols ? familyOf(best) : 'Direct';
-    return { variant, algorithm, load, name, protocols: protocols ?? ALL_PROTOCOLS, estimate };
+    return { variant, algorithm, load, name, protocols: protocols ?? PROTOCOLS, estimate };
   }
 
   #shortlist(kind: Kind, allowsDda: boolean): readonly Candidate[] {

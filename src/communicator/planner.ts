@@ -1,6 +1,7 @@
 import { blocksOf, type Problem } from '../algorithms/problem.js';
-import { ALL_PROTOCOLS, inlineBytes, protocolOf } from '../algorithms/protocols.js';
+import { inlineBytes, protocolOf } from '../algorithms/protocols.js';
 import { type Choice, type Conditions, type Family, familyOf, TUNED, Tuner } from '../algorithms/tuner.js';
+import { PROTOCOLS } from '../config/selection.js';
 import type { ProtocolName, Settings } from '../config/settings.js';
 import { accumulatorBytes } from '../kernels/table.js';
 import { Subsystem } from '../log/logger.js';
@@ -54,7 +55,7 @@ const MAX_UNEVEN_PLANS = 64;
 /** The executor's table has room for so many. */
 const MAX_EXCHANGING_RANKS = 256;
 const GATHERS = [Kind.AllGather, Kind.Split];
-const MESSAGE = { name: 'Direct', variant: 'OneShot', estimate: 0, protocols: ALL_PROTOCOLS } as const;
+const MESSAGE = { name: 'Direct', variant: 'OneShot', estimate: 0, protocols: PROTOCOLS } as const;
 const CONNECTED: Record<Family, string> = {
   DDA: 'Connected all DDA peers',
   Ring: 'Connected all rings',

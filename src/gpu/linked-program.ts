@@ -1,7 +1,8 @@
 // Lowers one rank's steps for its kernel. How a step is cut up and how it travels depend only on its length and on
 // what all ranks know, so both ends of a message decide alike.
-import { ALL_PROTOCOLS } from '../algorithms/protocols.js';
+
 import { type Plan, Role } from '../communicator/planner.js';
+import { PROTOCOLS } from '../config/selection.js';
 import type { Settings, TunedCollective } from '../config/settings.js';
 import { roundUp } from '../os/pages.js';
 import { isReduction, Kind, nameOf, ON_DEVICE, partsOf } from '../plan/fingerprint.js';
@@ -59,7 +60,7 @@ function cutSteps(plan: Plan, links: Links, settings: Settings): CutStep[] {
   const { geometry, lends, rank, windows } = links;
   const steps = stepsOf(plan);
   const isRing = plan.algorithm === 'Ring';
-  const protocols = plan.algorithm === 'Direct' ? ALL_PROTOCOLS : settings.protocols[nameOf(kind) as TunedCollective];
+  const protocols = plan.algorithm === 'Direct' ? PROTOCOLS : settings.protocols[nameOf(kind) as TunedCollective];
   const width = isRing && isReduction(kind) ? plan.code[Op.PartialWidth] : type.bytes;
   const most = channelsFor(plan, links);
   const roomy = protocols.some((protocol) => protocol !== 'Simple') ? Math.min(most, MAX_LL_BLOCKS) : -1;

@@ -7,13 +7,14 @@ import { invalid } from '../errors/invalid.js';
 import { formatRanks } from '../errors/ranks.js';
 import { checkDelay, checkEnv } from '../launch/checks.js';
 import { LEVELS, type Level } from '../log/logger.js';
+import type { TransportName } from '../transports/transport.js';
 import { changeEnv } from './environment.js';
 import type { Guard } from './guards.js';
 import type { LogCapture } from './logs.js';
 import type { NodeRanks } from './nodes.js';
 import { Leave } from './outcome.js';
 import type { Scope } from './scope.js';
-import { TransportFixture, type TransportKind } from './transport-fixture.js';
+import { TransportFixture } from './transport-fixture.js';
 
 const LOG_LEVELS = ['WARN', 'INFO', 'ABORT', 'TRACE'] as const;
 
@@ -69,7 +70,7 @@ export class TestContext {
   }
 
   /** Collective: a communicator that uses only this transport, and the means to exercise it. Skips if there is none. */
-  transport(kind: TransportKind, config?: Config): Promise<TransportFixture> {
+  transport(kind: TransportName, config?: Config): Promise<TransportFixture> {
     return TransportFixture.open(this, kind, config);
   }
 

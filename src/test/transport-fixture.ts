@@ -2,11 +2,9 @@ import assert from 'node:assert/strict';
 import type { Communicator } from '../communicator/communicator.js';
 import type { Config } from '../config/settings.js';
 import { invalid } from '../errors/invalid.js';
-import { chooseTransport, type Transport } from '../transports/transport.js';
+import { chooseTransport, type Transport, type TransportName } from '../transports/transport.js';
 import type { TestContext } from './context.js';
 import { fillPattern, verifyPattern } from './patterns.js';
-
-export type TransportKind = 'P2P' | 'SHM' | 'NET';
 
 /** A stage of a connection that the transport has carried out. */
 export interface TransportStage {
@@ -54,7 +52,7 @@ function watch(transport: Transport, stages: TransportStage[]): () => void {
 
 /** Takes one transport through setup, connect, transfer and free. The ranks form a ring, so any number can take part. */
 export class TransportFixture {
-  readonly kind: TransportKind;
+  readonly kind: TransportName;
   readonly comm: Communicator;
   /** The rank that this one sends to. */
   readonly next: number;
@@ -65,7 +63,7 @@ export class TransportFixture {
   readonly #t: TestContext;
   readonly #buffers: TransportBuffers[] = [];
 
-  private constructor(t: TestContext, kind: TransportKind, comm: Communicator, stages: TransportStage[]) {
+  private constructor(t: TestContext, kind: TransportName, comm: Communicator, stages: TransportStage[]) {
     this.#t = t;
     this.kind = kind;
     this.comm = comm;
@@ -75,7 +73,7 @@ export class TransportFixture {
   }
 
   /** @internal */
-  static async open(t: TestContext, kind: TransportKind, config?: Config): Promise<TransportFixture> {
+  static async open(t: TestContext, kind: TransportName, config?: Config): Promise<TransportFixture> {
     if (!['P2P', 'SHM', 'NET'].includes(kind)) throw invalid('kind', "'P2P', 'SHM' or 'NET'", kind);
     const offer = { p2p: kind === 'P2P', shm: kind === 'SHM' };
     const transport = chooseTransport(offer, offer);
