@@ -1,7 +1,9 @@
 // Turns results in nccl-tests' JSON, ours or its own, into lines to draw.
+
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { CollectiveError } from '../../errors/collective-error.js';
+import { groupBy } from '../group-by.js';
 
 export const PLACEMENTS = ['out_of_place', 'in_place'] as const;
 
@@ -32,21 +34,21 @@ export interface Results {
 
 /** A run of several cycles has several rows of each size, of which the one with the median time stands. */
 function pointsOf(rows: readonly Fields[], placement: string): Point[] {
-  const bySize = new Map<number, Point[]>();
+  const all: Point[] = [];
   for (const row of rows) {
     const { time, cpu_time, bus_bw, nwrong } = (row[placement] ?? {}) as Fields;
     const [bytes, microseconds, bandwidth] = [row.size, time ?? cpu_time, bus_bw].map(Number);
     // Neither axis of a logarithmic chart has room for 0.
     if (!(bytes > 0 && microseconds > 0 && Number.isFinite(bandwidth))) continue;
-    const points = bySize.get(bytes) ?? [];
-    bySize.set(bytes, points);
-    points.push({ bytes, microseconds, bandwidth, wrong: Number(nwrong) || 0 });
+    all.push({ bytes, microseconds, bandwidth, wrong: Number(nwrong) || 0 });
   }
   const middle = (points: Point[]) => ({
     ...points.sort((a, b) => a.microseconds - b.microseconds)[points.length >> 1],
     wrong: points.reduce((sum, { wrong }) => sum + wrong, 0),
   });
-  return [...bySize.values()].map(middle).sort((a, b) => a.bytes - b.bytes);
+  return groupBy(all, ({ bytes }) => bytes)
+    .map(middle)
+    .sort((a, b) => a.bytes - b.bytes);
 }
 
 export function seriesOf(name: string, { results, args, nccl_version, config }: Results): Series[] {
@@ -55,18 +57,14 @@ export function seriesOf(name: string, { results, args, nccl_version, config }: 
   // nccl-tests lists one device for each process, and none without MPI.
   const { devices = [{}], nthreads = 1, ngpus = 1 } = config ?? {};
   const ranks = `${devices.length * (library === 'NCCL' ? nthreads * ngpus : 1)} ranks`;
-  const groups = new Map<string, Fields[]>();
-  for (const row of results as Fields[]) {
+  const labelOf = (row: Fields) => {
     const root = Number(row.root) >= 0 && `root ${Number(row.root)}`;
     const operator = String(row.redop ?? '').trim();
     const details = [`${library} ${collective}`.trim(), ranks, row.type, operator !== 'none' && operator, root];
-    const label = `${name}: ${details.filter(Boolean).join(', ')}`;
-    const rows = groups.get(label) ?? [];
-    groups.set(label, rows);
-    rows.push(row);
-  }
-  return [...groups].map(([label, rows]) => ({
-    label,
+    return `${name}: ${details.filter(Boolean).join(', ')}`;
+  };
+  return groupBy(results as Fields[], labelOf).map((rows) => ({
+    label: labelOf(rows[0]),
     out_of_place: pointsOf(rows, 'out_of_place'),
     in_place: pointsOf(rows, 'in_place'),
   }));

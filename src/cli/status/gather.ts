@@ -1,7 +1,9 @@
 // Puts regions together into communicators, and those into jobs.
+
 import { ranksIn } from '../../errors/ranks.js';
 import { commIdOf } from '../../health/nameplate.js';
 import { Left } from '../../transports/layout.js';
+import { groupBy } from '../group-by.js';
 import { findHolders } from './holders.js';
 import { type Page, readPage, readRegion, type Seat } from './memory.js';
 import type { Process } from './processes.js';
@@ -70,16 +72,6 @@ function communicatorOf(seats: readonly Seat[], threads: Threads): CommunicatorS
     elsewhere: ranksIn([[0, size - 1]]).filter((rank) => !byRank.has(rank)),
     failure: seats.find(({ verdict }) => verdict)?.verdict ?? null,
   };
-}
-
-function groupBy<K>(seats: readonly Seat[], keyOf: (seat: Seat) => K): Seat[][] {
-  const groups = new Map<K, Seat[]>();
-  for (const seat of seats) {
-    const group = groups.get(keyOf(seat)) ?? [];
-    groups.set(keyOf(seat), group);
-    group.push(seat);
-  }
-  return [...groups.values()];
 }
 
 /** Calls of `init` that have a thread in common are one job. */

@@ -1,5 +1,7 @@
 // Follows a job's waits, from thread to thread and across communicators, to the ranks that wait for nobody.
+
 import { formatRanks } from '../../errors/ranks.js';
+import { groupBy } from '../group-by.js';
 import type { CommunicatorStatus, JobStatus, RankStatus, WaitStatus } from './report.js';
 
 /** A wait that is younger may not have heard yet which ranks on other nodes have entered. */
@@ -37,12 +39,7 @@ function longest(edges: readonly Edge[]): string {
 
 /** "rank 2 (pid 123, stopped); ranks 4-7 (on another machine)". */
 function nameHolders(ends: readonly Edge[], of: (comm: CommunicatorStatus) => string): string {
-  const groups = new Map<string, Edge[]>();
-  for (const end of ends) {
-    const key = `${end.comm.id} ${end.awaited?.state}`;
-    groups.set(key, [...(groups.get(key) ?? []), end]);
-  }
-  const names = [...groups.values()].map((group) => {
+  const names = groupBy(ends, ({ comm, awaited }) => `${comm.id} ${awaited?.state}`).map((group) => {
     const [{ comm, awaited }] = group;
     const pid = group.length === 1 && awaited?.pid ? `pid ${awaited.pid}, ` : '';
     const state = awaited?.state ?? 'on another machine';
