@@ -64,15 +64,14 @@ export async function startRanks(
       }
     },
   });
-  const killed = new Set<number>();
-  const referee = spec.faults ? new Referee(job, ranks, (rank) => killed.add(rank)) : undefined;
+  const referee = spec.faults ? new Referee(job, ranks) : undefined;
   signal?.addEventListener('abort', stop);
   const { failure } = await job.done;
   referee?.close();
-  for (const rank of killed) if (!isOwnFailure(outcomes[rank])) outcomes[rank] = { kind: 'passed' };
+  for (const rank of referee?.killed ?? []) if (!isOwnFailure(outcomes[rank])) outcomes[rank] = { kind: 'passed' };
   signal?.removeEventListener('abort', stop);
   clearTimeout(timer);
-  if (killed.size === ranks) {
+  if (referee?.killed.size === ranks) {
     return {
       status: 'failed',
       error: new CollectiveError('InvalidUsage', 'The test killed all its ranks, so none finished it'),

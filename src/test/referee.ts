@@ -29,11 +29,10 @@ export interface RefereeMessage {
 export const refereeOf = ({ place }: JobId): string => digest(place, 'referee');
 
 export class Referee {
+  readonly killed = new Set<number>();
   readonly #job: Job;
   readonly #size: number;
-  readonly #onKilled: (rank: number) => void;
   readonly #wires = new Map<number, Wire<RefereeMessage>>();
-  readonly #killed = new Set<number>();
   readonly #stopped = new Set<number>();
   readonly #delays = new Map<number, NodeJS.Timeout>();
   /** Every step so far, for a rank that is resumed goes through those that it missed. */
@@ -44,10 +43,9 @@ export class Referee {
   readonly #cuts = new Map<string, { asker: Wire<RefereeMessage>; rank: number }>();
   readonly #gate: Promise<Gate | undefined>;
 
-  constructor(job: Job, size: number, onKilled: (rank: number) => void) {
+  constructor(job: Job, size: number) {
     this.#job = job;
     this.#size = size;
-    this.#onKilled = onKilled;
     this.#given = new Array(size).fill(0);
     this.#answered = new Array(size).fill(0);
     this.#gate = openLocalGate<RefereeMessage>(refereeOf(job.id), job.id, (wire) => void this.#serve(wire));
@@ -74,7 +72,7 @@ export class Referee {
         this.#answer();
       }
     } catch {
-      if (!this.#killed.has(rank)) this.close();
+      if (!this.killed.has(rank)) this.close();
     }
   }
 
@@ -85,7 +83,7 @@ export class Referee {
   }
 
   #answer(): void {
-    const present = this.#given.filter((_, rank) => !this.#killed.has(rank) && !this.#stopped.has(rank));
+    const present = this.#given.filter((_, rank) => !this.killed.has(rank) && !this.#stopped.has(rank));
     const reached = Math.min(...present);
     for (const [rank, wire] of this.#wires) {
       const step = this.#answered[rank];
@@ -106,7 +104,7 @@ export class Referee {
           rank,
           setTimeout(() => this.#signal(rank, 'SIGCONT'), ms),
         );
-    } else if (!this.#killed.has(rank)) {
+    } else if (!this.killed.has(rank)) {
       this.#cuts.set(ticket, { asker, rank });
       return this.#wires.get(rank)?.send({ cut: true, ticket });
     }
@@ -119,9 +117,8 @@ export class Referee {
   }
 
   #kill(rank: number): void {
-    this.#killed.add(rank);
+    this.killed.add(rank);
     this.#job.dismiss(rank);
-    this.#onKilled(rank);
     for (const [ticket, cut] of this.#cuts) if (cut.rank === rank) this.#endCut(ticket);
   }
 
