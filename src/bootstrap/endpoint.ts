@@ -8,12 +8,12 @@ import { type Commons, MAX_REGIONS } from '../transports/region.js';
 import { crowdingOf, type Place, rationingOf } from './place.js';
 
 /** A node's file, closed by the last of the endpoints in this thread that use it. */
-export interface SharedCommons extends Commons {
+interface SharedCommons extends Commons {
   users: number;
 }
 
 /** What a rank has once it has joined. */
-export interface Belongings {
+interface Belongings {
   /** Random, and the same on every rank. */
   readonly id: number;
   readonly rank: number;

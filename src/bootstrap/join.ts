@@ -18,7 +18,7 @@ import { type Listing, Spanning } from './spanning.js';
 const PROTOCOL_VERSION = '2';
 
 /** What ranks compare before they make a communicator. */
-export interface Terms extends Offer {
+interface Terms extends Offer {
   readonly agreed: Record<string, string>;
   /** It keeps its rank from a communicator that is growing. */
   readonly grows?: boolean;

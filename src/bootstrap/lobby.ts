@@ -10,7 +10,7 @@ import { type Limits, MAX_TIMER_MS } from './rendezvous.js';
 import { digest } from './route.js';
 import { type JobId, parseUniqueId } from './unique-id.js';
 
-export interface Invitation {
+interface Invitation {
   readonly id: string;
   readonly rank: number;
   readonly size: number;

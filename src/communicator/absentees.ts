@@ -9,7 +9,7 @@ import type { Operation } from './operation.js';
 /** An operation on the host or on a device. */
 export type Waiting = Pick<Operation, 'context' | 'turn' | 'peer' | 'description' | 'after' | 'timeout' | 'warned'>;
 
-export interface Absentees {
+interface Absentees {
   readonly ranks: number[];
   readonly text: string;
 }

@@ -30,7 +30,7 @@ export const enum Takes {
 /** A caller's options, with the names and the common ones checked. */
 export type Options = CallOptions & Readonly<Record<string, unknown>>;
 
-export const NO_OPTIONS: Options = {};
+const NO_OPTIONS: Options = {};
 
 function bitOf(name: string): number {
   switch (name) {

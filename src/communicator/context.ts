@@ -65,7 +65,7 @@ export class Context {
   /** The number of collectives called. */
   turn = 0;
   /** Calls are logged or profiled. */
-  watched: boolean;
+  readonly watched: boolean;
   /** Why calls are turned away: a failure, or that the communicator is closing. */
   refusal: Verdict | undefined = undefined;
   failure: Verdict | undefined = undefined;

@@ -40,8 +40,7 @@ export interface DeviceSide {
 }
 
 /** Every rank of a new communicator calls this, if it has a `device`. */
-export async function attachDevice(context: Context, localRank: number): Promise<DeviceSide> {
+export async function attachDevice(context: Context, localRank: number): Promise<void> {
   const { attach } = await import('../gpu/attach.js');
   context.device = await attach(context, localRank);
-  return context.device;
 }

@@ -2,7 +2,8 @@
 // signals and I/O for as long as it ran. Now and then one of them waits for the loop to turn, which costs
 // every rank some tens of microseconds.
 import { performance } from 'node:perf_hooks';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+
+export { setImmediate as afterTurn } from 'node:timers/promises';
 
 const TURN_MS = 5;
 /** Operations come fast if a stride of them takes less than this. */
@@ -30,8 +31,4 @@ export function holdsLoop(): boolean {
   heldSince = now;
   setImmediate(turned);
   return false;
-}
-
-export function afterTurn<T>(value: T): Promise<T> {
-  return nextTurn(value);
 }

@@ -9,7 +9,7 @@ export interface Definition {
 }
 
 /** What the conf files hold. */
-export interface ConfFiles {
+interface ConfFiles {
   /** The first definition of each variable. */
   readonly definitions: Map<string, Definition>;
   /** A warning for each file or line that was skipped. */

@@ -1,7 +1,7 @@
 import { show } from '../errors/invalid.js';
 
 /** Rejects the value being read; `problem` points at the part of it that is wrong. */
-export type Refuse = (problem?: string) => never;
+type Refuse = (problem?: string) => never;
 
 /** One way of writing a setting's value: as a variable's text, or as the value of a config key. */
 export interface Grammar<T, Input = string> {

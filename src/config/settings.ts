@@ -11,8 +11,7 @@ import { ignoredVariables, readValues } from './values.js';
 export { checkAgreement } from './agreement.js';
 export type { NetworkSettings } from './network.js';
 export type { Config, ResolvedConfig } from './options.js';
-export type { AlgorithmName, ProtocolName, TunedCollective } from './selection.js';
-export { MAX_CHANNELS } from './table.js';
+export type { ProtocolName, TunedCollective } from './selection.js';
 
 /** What decides how ranks find each other. */
 export interface MeetingSettings extends Pick<Values, 'commId' | 'secret' | 'launcher'> {

@@ -4,7 +4,7 @@ import { hostAndPort, interfaceFilter, LAUNCHERS, portRange, secretText } from '
 import { ALGORITHMS, PROTOCOLS, selectionOf, unrestricted } from './selection.js';
 
 /** The most channels that a communicator can have. */
-export const MAX_CHANNELS = 32;
+const MAX_CHANNELS = 32;
 
 /** The definition of one setting. */
 export interface Setting<T> {

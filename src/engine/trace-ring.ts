@@ -71,8 +71,7 @@ export function noteStage(op: number, stage: Stage, start: number, end: number):
   const ring = f64[source + Source.Ring] | 0;
   const written = i32[2 * ring + WRITTEN];
   const unread = (written - Atomics.load(i32, 2 * ring + READ)) | 0;
-  if (stage === Stage.Started && unread >= RING_ENTRIES - KEPT_FOR_ENDS) f64[op + Op.Unnoted] = 1;
-  else if (stage === Stage.Started) f64[op + Op.Unnoted] = 0;
+  if (stage === Stage.Started) f64[op + Op.Unnoted] = unread >= RING_ENTRIES - KEPT_FOR_ENDS ? 1 : 0;
   if (unread >= RING_ENTRIES || (f64[op + Op.Unnoted] !== 0 && stage !== Stage.Failed)) {
     if (stage !== Stage.Started) f64[source + Source.Dropped]++;
     return;

@@ -15,7 +15,7 @@ const BLOCK_TRAFFIC = 256 * 1024;
 const MAX_WAVES = 4;
 const BLOCKS_TO_A_MULTIPROCESSOR = 2;
 
-export interface Fusion {
+interface Fusion {
   readonly plans: readonly Plan[];
   readonly program: number;
   readonly moves: number;

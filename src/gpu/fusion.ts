@@ -54,7 +54,7 @@ export function fuse(ranks: readonly (readonly PlannedStep[])[]): FusedMove[] | 
     .sort((a, b) => b.sources.length - a.sources.length);
 }
 
-export interface FusedProgram {
+interface FusedProgram {
   readonly table: BigInt64Array;
   readonly moves: readonly FusedMove[];
   readonly stride: number;

@@ -4,7 +4,7 @@ import { hasEnded } from '../transports/net.js';
 import { isGone, ranksOf } from './presence.js';
 import type { Verdict } from './verdict.js';
 
-export interface Breach {
+interface Breach {
   readonly verdict: Verdict;
   /** Otherwise the notice that explains it may be on its way. */
   readonly certain: boolean;

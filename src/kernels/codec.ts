@@ -6,7 +6,7 @@ import { type ElementType, isNarrowFloat, kernelId, OPERATORS, TYPES } from './t
 /** The float types whose bits are stored in a `Uint16Array`. */
 export type Float16Type = 'float16' | 'bfloat16';
 /** The float types whose bits are stored in a `Uint8Array`. */
-export type Float8Type = 'float8e4m3' | 'float8e5m2';
+type Float8Type = 'float8e4m3' | 'float8e5m2';
 
 type Values = Float32Array | Uint16Array | Uint8Array;
 

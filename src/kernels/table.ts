@@ -19,7 +19,7 @@ export type DType =
 export type ReduceOp = 'sum' | 'prod' | 'min' | 'max' | 'avg' | 'and' | 'or' | 'xor';
 
 /** The constructor of a typed array that stores elements. */
-export type StorageConstructor =
+type StorageConstructor =
   | Int8ArrayConstructor
   | Uint8ArrayConstructor
   | Int16ArrayConstructor

@@ -16,7 +16,7 @@ const ECHO_MS = 1000;
 const ABSENCE_MS = 100;
 
 /** A job to start. Its values have been checked. */
-export interface JobSpec {
+interface JobSpec {
   readonly task: Task;
   readonly ranks: number;
   readonly mode: 'process' | 'thread';
@@ -41,7 +41,7 @@ export interface JobSpec {
 }
 
 /** How a job ended. */
-export interface JobResult {
+interface JobResult {
   /** What the ranks returned, by rank. */
   readonly results: ReadonlyMap<number, unknown>;
   /** The first failure, unless the job was stopped before any or has survived them all. */

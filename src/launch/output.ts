@@ -6,7 +6,7 @@ const NEWLINE = 10;
 const MAX_HELD_BYTES = 1 << 20;
 
 /** One rank's share of a {@link MergedOutput}. */
-export interface RankOutput {
+interface RankOutput {
   readonly write: Output;
   /** Passes on a last line that has no line break. */
   end(): void;

@@ -32,8 +32,8 @@ export const Subsystem = {
 export const LEVELS = ['NONE', 'ERROR', 'VERSION', 'WARN', 'INFO', 'ABORT', 'TRACE'] as const;
 export type Level = (typeof LEVELS)[number];
 
-/** What a {@link Logger} shows, and where. Plain data, so another thread can build the same logger from it. */
-export interface LogOptions {
+/** What a {@link Logger} shows, and where. */
+interface LogOptions {
   readonly level: Level;
   readonly subsystems: readonly (keyof typeof Subsystem)[];
   /** A path in which `%h` is the host name, `%p` the process id and `%%` a percent sign; stderr if undefined. */
@@ -62,13 +62,13 @@ function callerOf(method: (message: string) => void): string {
 
 /** Writes log lines in NCCL's format, each whole and before the call returns. It holds nothing that needs closing. */
 export class Logger {
-  readonly options: LogOptions;
+  readonly #options: LogOptions;
   readonly #subsystems: number;
   #level: Level;
   #file: string | undefined;
 
   constructor(options: LogOptions) {
-    this.options = options;
+    this.#options = options;
     this.#subsystems = options.subsystems.reduce((mask, name) => mask | Subsystem[name], 0);
     this.#level = options.level;
     this.#file = options.file && resolve(options.file.replace(/%./g, (field) => FILE_FIELDS[field] ?? field));
@@ -107,13 +107,13 @@ export class Logger {
   }
 
   #prefix(level: Level): string {
-    const { timestampLevels, timestampFormat } = this.options;
+    const { timestampLevels, timestampFormat } = this.#options;
     return timestampLevels.includes(level) ? formatTimestamp(timestampFormat) + ORIGIN : ORIGIN;
   }
 
   #warn(caller: string, message: string): void {
     this.#write(`\n${this.#prefix('WARN')} ${caller} NCCL WARN ${message}\n`);
-    if (this.options.infoAfterWarning && !this.#shows('INFO')) this.#level = 'INFO';
+    if (this.#options.infoAfterWarning && !this.#shows('INFO')) this.#level = 'INFO';
   }
 
   #write(text: string): void {

@@ -18,7 +18,7 @@ export interface Report {
 }
 
 /** How a rank has left the job, in its own words or those of a rank that was watching it. */
-export interface Fate {
+interface Fate {
   readonly rank: number;
   readonly left: Left;
 }

@@ -63,7 +63,7 @@ export const HIP: Vendor = {
 
 export const VENDORS: readonly Vendor[] = [CUDA, HIP];
 
-export type Library = ReturnType<typeof koffi.load>;
+type Library = ReturnType<typeof koffi.load>;
 
 const dlopen = bind<[path: string, flags: number]>('uintptr_t dlopen(const char *, int)');
 /** These libraries start threads, so they must stay when the worker that loaded them ends. */

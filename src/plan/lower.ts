@@ -4,7 +4,7 @@ import { Do, Flag, Op } from './layout.js';
 import { ANY, LOCAL, type Step } from './step.js';
 
 /** What lowering needs besides the steps. All of it is the same on every rank that a message joins. */
-export interface Target {
+interface Target {
   readonly signature: number;
   readonly size: number;
   readonly channels: number;

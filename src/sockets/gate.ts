@@ -17,7 +17,7 @@ const NO_FAMILY = ['EAFNOSUPPORT', 'EADDRNOTAVAIL', 'EPROTONOSUPPORT'];
 /** How often to let the kernel choose a port, which may be taken in the other family. */
 const FREE_PORT_TRIES = 16;
 
-export interface GateOptions extends GuardOptions {
+interface GateOptions extends GuardOptions {
   readonly network: NetworkSettings;
   /** Listens on 127.0.0.1 and ::1, and nowhere that another machine can reach. */
   readonly loopbackOnly: boolean;

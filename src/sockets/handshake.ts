@@ -10,7 +10,7 @@ const PART_BYTES = 32;
 export const HANDSHAKE_BYTES = 2 * PART_BYTES;
 
 /** How a call ended. `dropped` is after a greeting, and `closed` before one. */
-export type Answer = 'proven' | 'denied' | 'foreign' | 'dropped' | 'closed';
+type Answer = 'proven' | 'denied' | 'foreign' | 'dropped' | 'closed';
 
 /** The side is part of it, so neither side's proof can be sent back as the other's. */
 function proof(secret: string, side: 'caller' | 'listener', greeting: Buffer, nonce: Buffer): Buffer {

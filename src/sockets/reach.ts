@@ -37,7 +37,7 @@ interface Attempt {
   outcome: string;
 }
 
-export interface ReachOptions {
+interface ReachOptions {
   /** Addresses or names, best first. A link-local address without a zone is tried on every link. */
   readonly addresses: readonly string[];
   readonly port: number;

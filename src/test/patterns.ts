@@ -18,7 +18,7 @@ export interface VerifyOptions {
   samples?: number;
 }
 
-export interface WrongElement {
+interface WrongElement {
   readonly index: number;
   readonly actual: number | bigint;
   readonly expected: number | bigint;

@@ -7,12 +7,12 @@ import type { TestContext } from './context.js';
 import { fillPattern, verifyPattern } from './patterns.js';
 
 /** A stage of a connection that the transport has carried out. */
-export interface TransportStage {
+interface TransportStage {
   readonly stage: 'setup' | 'connect' | 'free';
   readonly peer: number;
 }
 
-export interface BufferOptions {
+interface BufferOptions {
   /** Whether both buffers are registered with the communicator. */
   registered?: boolean;
   /** Whether they come from `comm.alloc`, the default, which P2P reads in place; or are plain arrays, which are staged. */

@@ -10,7 +10,7 @@ import { Trace } from './trace.js';
 
 const MAX_KEEPERS = 4;
 
-export interface Gathering {
+interface Gathering {
   readonly rank: number;
   /** Differs for every `init`. */
   readonly secret: string;

@@ -101,7 +101,7 @@ function splitOf(): { operator: (typeof SPLITS)[keyof typeof SPLITS]; operand: n
 }
 
 /** Checks the flags and the `NCCL_TESTS_` variables. What depends on the number of ranks is checked by the ranks. */
-export function parseOptions(collective: string, flags: Flags, version: string | undefined, overlay: Series[] = []) {
+export function parseOptions(collective: string, flags: Flags, version: string | undefined, overlay: Series[]) {
   const whole = (name: string, least: number, most?: number) => integer(`--${name}`, flags[name], least, most);
   const wholeOrAuto = (name: string, least: number) =>
     flags[name] === 'auto' ? ('auto' as const) : whole(name, least);

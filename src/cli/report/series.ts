@@ -20,7 +20,7 @@ export type Series = { readonly label: string } & Record<(typeof PLACEMENTS)[num
 
 type Fields = Record<string, unknown>;
 
-export interface Results {
+interface Results {
   readonly results: readonly object[];
   readonly args?: readonly string[];
   readonly nccl_version?: unknown;

@@ -36,7 +36,7 @@ export interface CommunicatorStatus {
   readonly failure: Verdict | null;
 }
 
-export interface Holder {
+interface Holder {
   readonly communicator: string;
   readonly rank: number;
 }

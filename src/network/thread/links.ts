@@ -22,7 +22,7 @@ interface Socket {
   silent: boolean;
 }
 
-export interface LinkEvents {
+interface LinkEvents {
   /** Wakes the executor. */
   connected(): void;
   unreachable(peer: number, obstacle: Obstacle): void;
