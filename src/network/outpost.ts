@@ -2,7 +2,6 @@ import type { Settings } from '../config/settings.js';
 import { copyStanding, standingOf } from '../engine/call-log.js';
 import { giveState, takeState } from '../memory/records.js';
 import { views } from '../memory/window.js';
-import { MEMBER_BYTES } from '../transports/geometry.js';
 import { Left, Member } from '../transports/layout.js';
 import type { Obstacle, Remote, SharedVerdict, Vote } from '../transports/remote.js';
 import { catchUp } from './channel.js';
@@ -12,7 +11,7 @@ import type { Enrolment, Report } from './notices.js';
 const { i32 } = views;
 
 /** A copy of a member's block has no verdict. */
-const COPY_CELLS = (MEMBER_BYTES - Member.Verdict) / 8;
+const COPY_CELLS = Member.Verdict / 8;
 
 /** One communicator's share of an endpoint's network. */
 export class Outpost implements Remote {
