@@ -13,6 +13,7 @@ import { AUDIT_MS, HOLD_MS, queued } from './queue.js';
 import type { Span } from './span.js';
 
 const { f64, i32 } = views;
+/** The executor is in another chunk of the build, and the compiler folds constants but not imports. */
 const exchange = runExchange;
 
 /** How long a promise form waits before returning, in ms. The call that it needs may be its caller's next. */

@@ -2,7 +2,7 @@
 // memory, it can stop anywhere and go on in the other thread.
 
 export const enum Op {
-  // Set by lowering.
+  // Set by lowering, except that the planner sets `Count`, and each call `Shape`.
   Signature,
   Shape,
   Count,

@@ -62,7 +62,7 @@ const MAX_LINGER_MS = 600_000;
 /** Beyond the trace thread's own limits, in case it is stuck in a write. */
 const SPARE_MS = 15_000;
 
-/** For a thread that is exiting: blocks until its calls are in the file, and for with `patience` those of others. */
+/** For a thread that is exiting: blocks until its calls are in the file, and up to `patience` ms for those of others. */
 export function finishTraces(patience: number): void {
   if (!thread) return;
   const linger = Math.min(patience, MAX_LINGER_MS);
