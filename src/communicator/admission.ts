@@ -1,5 +1,4 @@
 // A death can end a join well on some ranks and badly on others. These keep the two kinds from waiting for each other.
-
 import { type Joined, join } from '../bootstrap/join.js';
 import type { Limits } from '../bootstrap/rendezvous.js';
 import type { Job } from '../bootstrap/seat.js';

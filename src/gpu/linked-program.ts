@@ -1,6 +1,5 @@
 // Lowers one rank's steps for its kernel. How a step is cut up and how it travels depend only on its length and on
 // what all ranks know, so both ends of a message decide alike.
-
 import { type Plan, Role } from '../communicator/planner.js';
 import { PROTOCOLS } from '../config/selection.js';
 import type { Settings, TunedCollective } from '../config/settings.js';

@@ -26,7 +26,7 @@ export interface Vendor {
   compilerOptions(architecture: string | undefined): string[];
 }
 
-export const CUDA: Vendor = {
+const CUDA: Vendor = {
   name: 'CUDA',
   column: 0,
   drivers: ['libcuda.so.1'],
@@ -41,7 +41,7 @@ export const CUDA: Vendor = {
   compilerOptions: (architecture) => ['-std=c++17', '--fmad=false', `-arch=${architecture}`],
 };
 
-export const HIP: Vendor = {
+const HIP: Vendor = {
   name: 'HIP',
   column: 1,
   drivers: ['libamdhip64.so.7', 'libamdhip64.so.6'],

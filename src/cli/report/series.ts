@@ -1,5 +1,4 @@
 // Turns results in nccl-tests' JSON, ours or its own, into lines to draw.
-
 import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { CollectiveError } from '../../errors/collective-error.js';

@@ -1,5 +1,4 @@
 // Puts regions together into communicators, and those into jobs.
-
 import { ranksIn } from '../../errors/ranks.js';
 import { commIdOf } from '../../health/nameplate.js';
 import { Left } from '../../transports/layout.js';

@@ -1,5 +1,4 @@
 // Follows a job's waits, from thread to thread and across communicators, to the ranks that wait for nobody.
-
 import { formatRanks } from '../../errors/ranks.js';
 import { groupBy } from '../group-by.js';
 import type { CommunicatorStatus, JobStatus, RankStatus, WaitStatus } from './report.js';
