@@ -6,6 +6,7 @@ import { CORES } from './cores.js';
 import { GOALS } from './goals/index.js';
 import { floors, peerLibraries } from './libraries.js';
 import { parseOptions, USAGE } from './options.js';
+import { overview } from './overview.js';
 import { race } from './race.js';
 import { describeResult, LEGEND, worstFirst } from './report.js';
 import { chooseRows } from './rows.js';
@@ -36,7 +37,8 @@ async function run(options) {
   const versions = Object.entries(record.versions).map((entry) => entry.join(' '));
   const about = [machine.cpu, `${CORES.length} cores`, `Node ${machine.node}`, ...versions, `seed ${options.seed}`];
   const rows = worstFirst(record.results).map(describeResult);
-  console.log([about.join(', '), LEGEND, '', ...rows, '', ...summary(record.results), ...record.goals].join('\n'));
+  const sections = [[about.join(', '), LEGEND], rows, overview(record.results), summary(record.results), record.goals];
+  console.log(sections.flatMap((lines) => (lines.length > 0 ? lines.join('\n') : [])).join('\n\n'));
 }
 
 const scratch = mkdtempSync(join(tmpdir(), 'tsccl-bench-'));

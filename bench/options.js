@@ -16,7 +16,7 @@ const OPTIONS = {
   sizes: { type: 'string' },
   seed: { type: 'string', default: '1' },
   rounds: { type: 'string', default: '5' },
-  only: { type: 'string', default: PEER_NAMES.join() },
+  only: { type: 'string' },
   peers: { type: 'string', default: fileURLToPath(new URL('.peers', import.meta.url)) },
   json: { type: 'string' },
   help: { type: 'boolean', short: 'h' },
@@ -26,7 +26,7 @@ export const USAGE = `Usage: npm run bench -- [options]
 
 Times tsccl and its peers, which bench/install-peers.sh installs. Progress goes to stderr.
 
-  --quick            fewer and smaller sizes, and shorter turns
+  --quick            under 5 minutes: fewer and smaller sizes, shorter turns, and no Gloo
   --parts LIST       ${PARTS.join()}
   --transports LIST  what every library is held to (${OPTIONS.transports.default})
   --operations LIST  for the part "operations"; a final V means uneven counts, as in allGatherV
@@ -34,7 +34,7 @@ Times tsccl and its peers, which bench/install-peers.sh installs. Progress goes 
   --sizes LIST       bytes, with an optional K, M or G, in place of those drawn from the seed
   --seed TEXT        for sizes, counts and layouts (${OPTIONS.seed.default})
   --rounds N         turns that each library takes in each row (${OPTIONS.rounds.default})
-  --only LIST        the peers to compare with (${OPTIONS.only.default})
+  --only LIST        the peers to compare with (${PEER_NAMES.join()})
   --peers DIR        where the peers are installed (bench/.peers)
   --json FILE        also write every sample to FILE`;
 
@@ -71,7 +71,7 @@ export function parseOptions(args) {
     seed: values.seed,
     rounds: integer('rounds', values.rounds, 1, 1000),
     turnMs: values.quick ? 3 : 6,
-    only: names('only', PEER_NAMES),
+    only: list('only', among('only', PEER_NAMES)) || PEER_NAMES.filter((name) => name !== 'gloo' || !values.quick),
     peers: resolve(values.peers),
     json: values.json,
     help: values.help,
