@@ -90,7 +90,7 @@ export async function join(
       linkSpeed,
     });
 
-    const contacts = spanning && (await within(spanning.connect(listings as Listing[])));
+    const contacts = spanning && (await within(spanning.connect(listings as Listing[], allGather)));
     const network = contacts && { contacts, addresses: (listings[rank] as Listing).addresses };
     const secret = `${rendezvous.secret} ${endpoint.id}`;
     endpoint.trace = await traceTogether(settings, { rank, secret, network, allGather, within });

@@ -59,15 +59,24 @@ export class Spanning {
   }
 
   /** Connects to the few ranks that this one relays notices with, which shows that the addresses work. */
-  async connect(listings: readonly Listing[]): Promise<Contact[]> {
+  async connect(
+    listings: readonly Listing[],
+    allGather: (trouble: string | null) => Promise<(string | null)[]>,
+  ): Promise<Contact[]> {
     checkFamilies(listings);
     const contacts = listings.map(({ addresses, port }, peer) => ({
       addresses: this.#usesLoopback(peer) ? this.#loopback() : this.#inOwnFamilies(addresses),
       port,
     }));
-    await this.network.ask('start', contacts).catch((error: Error) => {
-      throw new CollectiveError('SystemError', `Rank ${this.#rank} cannot connect to ${error.message}. ${ADVICE}`);
-    });
+    const trouble = await this.network.ask('start', contacts).then(
+      () => null,
+      (error: Error) => error.message,
+    );
+    // A peer that has just died refuses connections too, and this exchange then names it.
+    const troubles = await allGather(trouble);
+    const rank = trouble === null ? troubles.findIndex((text) => text !== null) : this.#rank;
+    if (rank >= 0)
+      throw new CollectiveError('SystemError', `Rank ${rank} cannot connect to ${troubles[rank]}. ${ADVICE}`);
     return contacts;
   }
 
