@@ -1,8 +1,11 @@
 // Times comm.split on 4 local ranks: node bench/split.js
+import { setTimeout as delay } from 'node:timers/promises';
 import { launch } from 'tsccl';
 import { median } from './compare.js';
 
 export default async function timeSplits(comm) {
+  // Until then the ranks are still starting their progress threads.
+  await delay(1000);
   const times = [];
   for (let split = 0; split < 500; split++) {
     comm.barrierSync();

@@ -7,7 +7,7 @@ import { rollup } from 'rollup';
 
 const [SOURCES, DIST] = ['../src', '../dist'].map((path) => fileURLToPath(new URL(path, import.meta.url)));
 
-/** What a process or thread starts from. Modules are joined if the same ones of these import them. */
+/** What a process or thread starts from, and what the launcher loads later. Modules are joined if the same ones of these import them. */
 const ROOTS = [
   'index',
   'cli/main',
@@ -17,6 +17,8 @@ const ROOTS = [
   'engine/progress-thread',
   'network/thread/main',
   'trace/thread/main',
+  'launch/absence',
+  'os/pages',
 ].map((name) => join(DIST, `${name}.js`));
 
 const names = readdirSync(SOURCES, { recursive: true })

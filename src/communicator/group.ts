@@ -94,13 +94,19 @@ function startAtOnce(operations: readonly Operation[]): void {
     if (!runsAtOnce(call)) return enqueue(operations.slice(index));
     const patience = isWorthWaitingFor(operations, index) ? PROMISE_PATIENCE_MS : 0;
     if (!runAtOnce(context, call, patience)) return enqueue(operations.slice(index), Direct.Record);
-    operations[index].finishAtOnce();
+    operations[index].turn = call.plan.role === Role.Collective ? context.turn : 0;
+    operations[index].finish();
   }
+}
+
+/** Each stream of a group waits for all of it, which only the queue can see to if there are several. */
+function isLikeFirst({ settled, stream }: Operation, _index: number, all: Operation[]): boolean {
+  return !settled && stream === all[0].stream;
 }
 
 /** Collectives take their turns in the order of the calls, wherever they run. */
 function startAll({ operations, onDevices }: Group): void {
-  if (onDevices.length === 0 && operations.length <= MAX_AT_ONCE && !operations.some(({ settled }) => settled)) {
+  if (onDevices.length === 0 && operations.length <= MAX_AT_ONCE && operations.every(isLikeFirst)) {
     return startAtOnce(inOrderOfNeed(operations));
   }
   let started = 0;

@@ -5,7 +5,7 @@ import { checkSize, type Job } from '../bootstrap/seat.js';
 import { createUniqueId, type JobId } from '../bootstrap/unique-id.js';
 import { type DeviceChoice, parseDevice } from '../config/options.js';
 import { type Config, onDevice, resolveSettings, type Settings } from '../config/settings.js';
-import { loadAheadInWorker } from '../engine/driver.js';
+import { loadAheadInWorker, startProgressThreadSoon } from '../engine/driver.js';
 import { CollectiveError } from '../errors/collective-error.js';
 import { invalid } from '../errors/invalid.js';
 import { mayShareMemory } from '../transports/transport.js';
@@ -43,6 +43,7 @@ async function joinJob(
   const limits = { timeout: settings.initTimeout, since: performance.now(), signal, warn };
   const ready = Promise.all([vacated, loadAheadInWorker()]);
   const communicator = first('ncclCommInitRank', await enter(job, settings, limits, ready), settings);
+  startProgressThreadSoon();
   return communicator.withDevice(communicator.parentRanks.some((former) => former !== null));
 }
 

@@ -147,9 +147,15 @@ export class Operation {
     this.#settle();
   }
 
-  /** It has run without being queued. */
-  finishAtOnce(): void {
-    this.#result = this.call.value();
+  /** Settles it once it has run, whether or not it was queued. */
+  finish(buffer?: ArrayBuffer): void {
+    const { call } = this;
+    try {
+      this.#result = call.finish ? call.finish(arrivalAt(this.record, buffer)) : call.value();
+    } catch (cause) {
+      const message = `What arrived in ${this.description} cannot be read: ${(cause as Error).message}`;
+      this.failure = { code: 'InternalError', message, ranks: [], cause };
+    }
     this.#settle();
   }
 
@@ -157,15 +163,7 @@ export class Operation {
   retire(): void {
     const { call, record } = this;
     const buffer = call.plan.measured && !call.output ? takeResult(this.ticket.serial) : undefined;
-    if (!this.settled) {
-      try {
-        this.#result = call.finish ? call.finish(arrivalAt(record, buffer)) : call.value();
-      } catch (cause) {
-        const message = `What arrived in ${this.description} cannot be read: ${(cause as Error).message}`;
-        this.failure = { code: 'InternalError', message, ranks: [], cause };
-      }
-      this.#settle();
-    }
+    if (!this.settled) this.finish(buffer);
     this.ticket.operation = undefined;
     if (!this.context.refusal) this.context.profiler?.update();
     giveRecord(record, this.#cells);

@@ -1,5 +1,6 @@
 // Checking the arguments of a small call takes longer than running it, and programs make the same ones again and
 // again. So a checked call is kept with its array, and used again if nothing about it has changed.
+import { isReduction, Kind, partsOf } from '../plan/fingerprint.js';
 import type { Options } from './arguments.js';
 import type { Call } from './call.js';
 import type { Context } from './context.js';
@@ -19,37 +20,61 @@ export interface Repeat {
   readonly prepare: Prepare;
   /** Its peer or its root. An array has one repeat for each of these and each operation. */
   readonly other: unknown;
-  /** Its options, in the caller's order. Lists of counts are copies. */
-  readonly names: readonly string[];
-  readonly values: readonly unknown[];
-  readonly call: Call;
   readonly data: unknown;
+  /** Its `options` are a copy. */
+  readonly call: Call;
+  /** The options that the caller gave, in order, if it passed an object. */
+  readonly names: readonly string[] | undefined;
+  /** Which options the operation takes, since looking for one that is absent costs 5 ns. */
+  readonly reduces: boolean;
+  readonly divides: boolean;
   readonly small: boolean;
 }
 
-/** Other objects may have options that a loop does not see. */
+/** Not a typed array or a stream, which the full checks refuse. */
 function isPlain(options: unknown): options is Options {
-  return (options as object | null | undefined)?.constructor === Object;
+  return (options as object | null)?.constructor === Object;
 }
 
-function isSameList(value: unknown, kept: unknown): boolean {
-  if (!Array.isArray(kept) || (value as unknown[] | undefined)?.length !== kept.length) return false;
-  if (!Array.isArray(value) && !ArrayBuffer.isView(value)) return false;
+/** By name, since an object may inherit its options or hide them from a loop. */
+function copyOf(options: Options): Options {
+  const { out, op, scale, dtype, exclusive, stream, timeout } = options;
+  const [counts, sendCounts, recvCounts] = [options.counts, options.sendCounts, options.recvCounts].map((value) =>
+    typeof value === 'object' && value !== null ? Array.from(value as number[]) : value,
+  );
+  return { out, op, scale, dtype, exclusive, stream, timeout, counts, sendCounts, recvCounts };
+}
+
+function areSameCounts(value: unknown, kept: unknown): boolean {
+  if (value === kept) return true;
+  if (!Array.isArray(kept) || !(Array.isArray(value) || ArrayBuffer.isView(value))) return false;
   for (let index = 0; index < kept.length; index++) if ((value as unknown[])[index] !== kept[index]) return false;
-  return true;
+  return (value as unknown[]).length === kept.length;
 }
 
-function hasSameOptions({ names, values }: Repeat, options: Options | undefined): boolean {
+function hasSameCounts(options: Options, kept: Options): boolean {
+  return (
+    areSameCounts(options.counts, kept.counts) &&
+    areSameCounts(options.sendCounts, kept.sendCounts) &&
+    areSameCounts(options.recvCounts, kept.recvCounts) &&
+    options.countsOut === undefined
+  );
+}
+
+function hasSameOptions({ names, call, reduces, divides }: Repeat, options: Options | undefined): boolean {
+  if (options === undefined || names === undefined) return options === names;
+  // Any other name may be misspelt.
   let at = 0;
-  if (options !== undefined) {
-    for (const name in options) {
-      if (at === names.length || name !== names[at]) return false;
-      const value = options[name];
-      if (value !== values[at] && !isSameList(value, values[at])) return false;
-      at++;
-    }
+  for (const name in options) {
+    if (at < names.length && name === names[at]) at++;
+    else if (options[name] !== undefined) return false;
   }
-  return at === names.length;
+  const kept = call.options;
+  if (options.out !== kept.out || options.dtype !== kept.dtype) return false;
+  if (options.stream !== kept.stream || options.timeout !== kept.timeout || options.signal !== undefined) return false;
+  if (reduces && (options.op !== kept.op || options.scale !== kept.scale || options.exclusive !== kept.exclusive))
+    return false;
+  return !divides || hasSameCounts(options, kept);
 }
 
 /** An array that has been detached has no elements. */
@@ -70,10 +95,6 @@ function indexIn(repeats: Repeat[], context: Context, prepare: Prepare, other: u
   for (let index = 0; index < repeats.length; index++)
     if (matches(repeats[index], context, prepare, other)) return index;
   return -1;
-}
-
-function bytesHeldBy(array: unknown): number {
-  return ArrayBuffer.isView(array) ? array.buffer.byteLength : 0;
 }
 
 /** Finding a repeat costs a tenth of a small call, so the last one is held, if its arrays are small. */
@@ -98,13 +119,15 @@ export function repeated(
   if (options !== undefined && !isPlain(options)) return undefined;
   const other = peer ?? options?.root;
   const last = recent;
-  const repeat =
-    last !== undefined && last.data === data && matches(last, context, prepare, other)
-      ? last
-      : find(context, prepare, data, other);
+  const isLast = last !== undefined && last.data === data && matches(last, context, prepare, other);
+  const repeat = isLast ? last : find(context, prepare, data, other);
   if (repeat === undefined) return undefined;
   const { call } = repeat;
   return hasSameOptions(repeat, options) && isIntact(call.input) && isIntact(call.output) ? call : undefined;
+}
+
+function bytesHeldBy(array: unknown): number {
+  return ArrayBuffer.isView(array) ? array.buffer.byteLength : 0;
 }
 
 /** Whether it has no state of its own, and no array but the caller's. */
@@ -128,24 +151,20 @@ export function keepForRepeating(
   if (++calls % KEEP_EVERY !== 0 || (given !== undefined && !isPlain(given))) return;
   const repeats = repeatsFor(context, data);
   if (!repeats || !canRepeat(call, data)) return;
-  // Not the caller's own options, which it may change.
-  const options = { ...given };
-  call.options = options;
-  const entries = Object.entries(options);
-  const copy = (name: string, value: unknown) =>
-    /ounts$/.test(name) && typeof value === 'object' && value ? Array.from(value as number[]) : value;
+  call.options = copyOf(call.options);
+  const { kind } = partsOf(call.plan.signature);
   const other = peer ?? given?.root;
   const index = indexIn(repeats, context, prepare, other);
-  const small = bytesHeldBy(data) + bytesHeldBy(options.out) <= MAX_HELD_BYTES;
-  const repeat = {
+  repeats[index >= 0 ? index : repeats.length < MAX_REPEATS ? repeats.length : calls % MAX_REPEATS] = {
     context,
     prepare,
     other,
-    call,
     data,
-    small,
-    names: Object.keys(options),
-    values: entries.map(([name, value]) => copy(name, value)),
+    call,
+    names: given && Object.keys(given).filter((name) => given[name] !== undefined),
+    reduces: isReduction(kind),
+    divides: kind === Kind.ReduceScatter || (kind >= Kind.AllGather && kind <= Kind.AllToAll),
+    small: bytesHeldBy(data) + bytesHeldBy(call.options.out) <= MAX_HELD_BYTES,
   };
-  repeats[index >= 0 ? index : repeats.length < MAX_REPEATS ? repeats.length : calls % MAX_REPEATS] = repeat;
+  recent = undefined;
 }

@@ -66,6 +66,14 @@ export async function loadAheadInWorker(): Promise<void> {
   await loaded;
 }
 
+/** A script that ends sooner than this need not pay for the progress thread. */
+const START_AFTER_MS = 100;
+
+/** Has the thread ready before a long job needs it. */
+export function startProgressThreadSoon(): void {
+  if (!started) setTimeout(startProgressThread, START_AFTER_MS).unref();
+}
+
 /** Starting the progress thread costs more than this many ms, so calls wait that long in all before one does it. */
 let grace = 8;
 
