@@ -8,18 +8,20 @@ import { rollup } from 'rollup';
 const [SOURCES, DIST] = ['../src', '../dist'].map((path) => fileURLToPath(new URL(path, import.meta.url)));
 
 /** What a process or thread starts from, and what the launcher loads later. Modules are joined if the same ones of these import them. */
-const ROOTS = [
-  'index',
-  'cli/main',
-  'launch/rank/process-entry',
-  'launch/rank/thread-entry',
-  'os/helper-entry',
-  'engine/progress-thread',
-  'network/thread/main',
-  'trace/thread/main',
-  'launch/absence',
-  'os/pages',
-].map((name) => join(DIST, `${name}.js`));
+const ROOTS = new Map(
+  Object.entries({
+    index: 'library',
+    'cli/main': 'cli',
+    'launch/rank/process-entry': 'process',
+    'launch/rank/thread-entry': 'thread',
+    'os/helper-entry': 'helper',
+    'engine/progress-thread': 'progress',
+    'network/thread/main': 'network',
+    'trace/thread/main': 'trace',
+    'launch/absence': 'absence',
+    'os/pages': 'pages',
+  }).map(([path, name]) => [join(DIST, `${path}.js`), name]),
+);
 
 const names = readdirSync(SOURCES, { recursive: true })
   .filter((path) => path.endsWith('.ts') && !/(^|\/)(build|core)\//.test(path))
@@ -31,11 +33,11 @@ const chunks = new Map();
 const keepPlaces = {
   name: 'keep-places',
   buildEnd() {
-    for (const [index, root] of ROOTS.entries()) {
+    for (const [root, name] of ROOTS) {
       const reached = new Set([root]);
       for (const id of reached) for (const imported of this.getModuleInfo(id).importedIds) reached.add(imported);
       for (const id of reached)
-        if (id.startsWith(DIST) && !ROOTS.includes(id)) chunks.set(id, `${chunks.get(id) ?? 'for-'}${index}`);
+        if (id.startsWith(DIST) && !ROOTS.has(id)) chunks.set(id, chunks.has(id) ? `${chunks.get(id)}-${name}` : name);
     }
   },
   resolveImportMeta(property, { moduleId }) {

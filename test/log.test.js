@@ -9,6 +9,7 @@ import { afterEach, beforeEach, test } from 'node:test';
 import { resolveSettings } from '../dist/config/settings.js';
 import { Subsystem } from '../dist/log/logger.js';
 import { formatTimestamp } from '../dist/log/timestamp.js';
+import { runScript } from './support/ranks.js';
 
 const HOST = hostname().split('.')[0];
 const ORIGIN = `${HOST}:${process.pid}:0 [0]`;
@@ -212,4 +213,19 @@ test('logging to a closed stderr does not fail the caller', async () => {
   await once(child.stderr, 'close');
   child.stdin.end('.');
   assert.equal(await text(child.stdout), 'survived');
+});
+
+test('NCCL_WARN_ENABLE_DEBUG_INFO shows the calls that follow a warning', async () => {
+  const env = { NCCL_DEBUG: 'WARN', NCCL_DEBUG_SUBSYS: 'COLL', NCCL_WARN_ENABLE_DEBUG_INFO: '1' };
+  const { stderr } = await runScript(
+    async () => {
+      const comm = await init();
+      await comm.allReduce(floats(3));
+      // A rank that waits on itself is warned after 5 s.
+      await Promise.all([comm.recvValue(0).catch(() => {}), delay(5600).then(() => comm.sendValue(1, 0))]);
+      await comm.allReduce(floats(4));
+    },
+    { env: { ...env, TSCCL_TIMEOUT: undefined } },
+  );
+  assert.deepEqual(stderr.match(/(?<=AllReduce: .* count )\d+/g), ['4']);
 });

@@ -86,7 +86,7 @@ export class Context {
     this.members = members;
     this.offers = membership.offers;
     this.hash = String(BigInt.asUintN(64, (BigInt(endpoint.id) + BigInt(regions[0])) * 0x9e3779b97f4a7c15n));
-    this.watched = settings.log.enabled(Subsystem.COLL | Subsystem.TUNING) || settings.profiler !== undefined;
+    this.watched = settings.log.mayBeEnabled(Subsystem.COLL | Subsystem.TUNING) || settings.profiler !== undefined;
 
     endpoint.retain();
     try {

@@ -51,9 +51,7 @@ export interface Division {
 /** Above every signature. */
 const MEASURED = 2 ** 29;
 const MAX_CACHED_PLANS = 1024;
-const MAX_UNEVEN_PLANS = 64;
-/** The executor's table has room for so many. */
-const MAX_EXCHANGING_RANKS = 256;
+const MAX_UNEVEN_PLANS = 32;
 const GATHERS = [Kind.AllGather, Kind.Split];
 const MESSAGE = { name: 'Direct', variant: 'OneShot', estimate: 0, protocols: PROTOCOLS } as const;
 const CONNECTED: Record<Family, string> = {
@@ -213,7 +211,7 @@ export class Planner {
     const longest = steps.reduce((most, step) => Math.max(most, step.count), 0);
     const protocol = protocolOf(protocols, longest * code[Op.Width]);
     const timed = this.#settings.profiler !== undefined || this.#trace !== 0;
-    const exchange = code[Op.Middle] !== 0 && size <= MAX_EXCHANGING_RANKS && !timed;
+    const exchange = code[Op.Middle] !== 0 && !timed;
     return {
       code,
       role,

@@ -79,6 +79,11 @@ export class Logger {
     return (this.#subsystems & subsystems) !== 0 && this.#shows('INFO');
   }
 
+  /** Whether they are, or would be after a warning. */
+  mayBeEnabled(subsystems: number): boolean {
+    return (this.#subsystems & subsystems) !== 0 && (this.#shows('INFO') || this.#options.infoAfterWarning);
+  }
+
   /** An INFO line, shown if any of its {@link Subsystem} bits is selected. */
   info(subsystems: number, message: string): void {
     if (this.enabled(subsystems)) this.#write(`${this.#prefix('INFO')} NCCL INFO ${message}\n`);
