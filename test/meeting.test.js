@@ -17,7 +17,7 @@ import { Rendezvous } from '../dist/bootstrap/rendezvous.js';
 import { digest, formatRoute } from '../dist/bootstrap/route.js';
 import { formatId, localId, parseUniqueId } from '../dist/bootstrap/unique-id.js';
 import { readMeetingSettings } from '../dist/config/settings.js';
-import { socketPath } from '../dist/sockets/gate.js';
+import { openLocalGate, socketPath } from '../dist/sockets/gate.js';
 import { Wire } from '../dist/sockets/wire.js';
 import { outputOf, PROGRAMS, SECRET, VERBOSE } from './support/clusters.js';
 import { bytes, damaged, drawing, socketSaying } from './support/fuzz.js';
@@ -357,4 +357,20 @@ describe('generated input', () => {
     });
     await fc.assert(property, drawing(100));
   });
+});
+
+test('a rank that gives up before it is welcomed says why, or the hub would take it for dead', async (t) => {
+  const id = localId();
+  const stop = new AbortController();
+  const heard = [];
+  const gate = await openLocalGate(id.place, { secret: id.secret }, async (wire) => {
+    await wire.receive();
+    stop.abort();
+    heard.push(await wire.receive().catch(() => 'nothing'));
+    wire.socket.destroy();
+  });
+  t.after(() => gate.close());
+  await failure(init({ id: formatId(id), rank: 1, size: 2, signal: stop.signal }), 'Aborted');
+  await until(() => heard.length > 0);
+  assert.match(heard[0].error.message, /Rank 1 failed: Joining the job was aborted/);
 });

@@ -132,16 +132,16 @@ export class Rendezvous {
   close(error?: CollectiveError): void {
     if (this.#closed) return;
     this.#closed = true;
-    this.#meeting.abort();
     if (error) {
       const report = { code: error.code, message: error.message, ranks: error.ranks };
       if (report.ranks.length === 0) {
         const { rank } = this.#job;
         Object.assign(report, { code: 'RemoteError', message: `Rank ${rank} failed: ${error.message}`, ranks: [rank] });
       }
-      this.#wire?.send({ error: report });
+      (this.#wire ?? this.#search?.greeting)?.send({ error: report });
       this.#hub?.fail(report);
     }
+    this.#meeting.abort();
     this.#wire?.socket.destroySoon();
     this.#hub?.close();
   }

@@ -19,6 +19,8 @@ export class Search {
   readonly #signal: AbortSignal;
   /** What last happened on each way over the network. */
   readonly #tried = new Map<string, string>();
+  /** The wire on which this rank has said hello and awaits the answer. The hub may count it in already. */
+  greeting: Wire<Message> | undefined;
 
   constructor(meeting: Meeting, signal: AbortSignal) {
     this.#meeting = meeting;
@@ -123,13 +125,15 @@ export class Search {
 
   /** Says who this rank is, and waits for the answer. A door that closes first gives none. */
   async #greet(wire: Wire<Message>): Promise<{ admitted?: Wire<Message>; redirect?: Route }> {
-    const leave = () => wire.socket.destroy();
+    const leave = () => wire.socket.destroySoon();
     this.#signal.addEventListener('abort', leave);
     if (this.#signal.aborted) leave();
-    wire.send({ hello: helloOf(this.#meeting) });
+    else wire.send({ hello: helloOf(this.#meeting) });
+    this.greeting = wire;
     const { welcome, redirect, error } = await wire.receive().catch((): Message => ({}));
     this.#signal.removeEventListener('abort', leave);
     if (welcome) return { admitted: wire };
+    this.greeting = undefined;
     leave();
     if (error) throw errorOf(error);
     return { redirect };
