@@ -12,7 +12,7 @@ import { Fault, Op } from '../plan/layout.js';
 import { mayStillDeliver } from '../transports/net.js';
 import { lateness, peersOf, stall, warnIfLong } from './absentees.js';
 import { type Context, openContexts } from './context.js';
-import { lookForCycles } from './cycles.js';
+import { followKnot, lookForCycles } from './cycles.js';
 import { fail, giveUp } from './failure.js';
 import type { Operation } from './operation.js';
 import { Role } from './planner.js';
@@ -107,6 +107,9 @@ function auditContext(context: Context, now: number, final: boolean): void {
   // Ranks that fail publish before they leave, so look in the opposite order.
   const gone = new Set(ranksOf(fabric).filter((rank) => isGone(fabric, rank)));
   const verdict = published(fabric);
+  // A rank that was told of a cycle may have aborted or left just now. The cycle is the better account.
+  if (verdict || gone.size > 0) followKnot();
+  if (pending.size === 0) return;
   if (verdict) return fail(context, verdict);
 
   const operations = [...pending];

@@ -122,6 +122,9 @@ function look(now: number): void {
   const stuck = stuckness(operations, now);
   const waits = operations.slice(0, MAX_LISTED).map(waitOf);
   if (stuck !== before.stuck || JSON.stringify(waits) !== JSON.stringify(before.waits)) {
+    // What has changed may be that a thread has failed for the knot, which this would forget.
+    followKnot();
+    if (ownWaits() !== before) return;
     post({ serial: before.serial + 1, waits, stuck, failedIn: before.failedIn });
   }
 
@@ -139,11 +142,15 @@ function look(now: number): void {
   });
 }
 
-export function lookForCycles(now: number): void {
-  if (confirmed && confirmed.digest === ownWaits().seen && hasFailedElsewhere(confirmed)) {
-    const knot = confirmed;
+/** Fails this thread's calls too if another thread has failed its own for the knot that both confirmed. */
+export function followKnot(): void {
+  const knot = confirmed;
+  if (knot && knot.digest === ownWaits().seen && hasFailedElsewhere(knot))
     withEngine(() => failIn(knot, runningOperations()));
-  }
+}
+
+export function lookForCycles(now: number): void {
+  followKnot();
   if (now - lookedAt < LOOK_MS) return;
   lookedAt = now;
   look(now);
