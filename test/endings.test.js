@@ -209,23 +209,24 @@ describe('too few cores', () => {
     assert.equal(quotaIn('0::/other\n'), undefined);
   });
 
-  test('ranks under a quota of half a core sleep where they would spin', { skip: noHosts }, async (t) => {
+  test('ranks under a quota of half a core do not use it up in waiting', { skip: noHosts }, async (t) => {
     const script = String(async () => {
       const comm = await init();
-      const before = process.resourceUsage().voluntaryContextSwitches;
+      const before = process.cpuUsage();
+      // Each wait is shorter than a rank with a core of its own would spin for.
       for (let count = 0; count < 1000; count++) {
-        if (comm.rank === 0) busy(0.3);
+        if (comm.rank === 0) busy(0.8);
         comm.barrierSync();
       }
-      if (comm.rank === 1)
-        console.log(comm.topology.path.latency, process.resourceUsage().voluntaryContextSwitches - before);
+      const { user, system } = process.cpuUsage(before);
+      if (comm.rank === 1) console.log(comm.topology.path.latency, (user + system) / 1000);
     });
     const job = [process.execPath, CLI, 'run', '-n', '2', fixture('ranks/script.js'), script, '[]'];
     const fake = 'mount -t tmpfs tmpfs /sys/fs/cgroup && echo 50000 100000 > /sys/fs/cgroup/cpu.max && exec "$@"';
     const { stdout } = await start(t, ['unshare', '--mount', 'sh', '-c', fake, 'sh', ...job]).ended;
-    const [latency, sleeps] = stdout.trim().split(' ').slice(-2).map(Number);
+    const [latency, usedMs] = stdout.trim().split(' ').slice(-2).map(Number);
     // The tuner takes it for four threads on each core.
     assert.equal(latency, 8);
-    assert.ok(sleeps > 200, `it slept ${sleeps} times`);
+    assert.ok(usedMs < 400, `it used ${usedMs} ms in waiting for 800`);
   });
 });

@@ -16,7 +16,12 @@ test('a socket that drains while it is being looked at has not failed', { timeou
     { eval: true },
   );
   const [socket] = await once(server, 'connection');
-  t.after(() => reader.terminate().then(() => [socket.destroy(), server.close()]));
+  // This end goes first: the reader's would reset the connection, having data unread.
+  t.after(() => {
+    socket.destroy();
+    server.close();
+    return reader.terminate();
+  });
   const { fd } = socket._handle;
   const data = new ArrayBuffer(2 ** 16);
   for (let waits = 0; waits < 300; ) {
