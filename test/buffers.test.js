@@ -229,45 +229,50 @@ describe('once a call has failed', () => {
     await failure(receiver.recv(floats(50_000), 0), 'Timeout');
   });
 
-  test('a peer that was stopped while writing wakes to no effect', async (t) => {
-    // With long chunks of a type that is slow to add, a peer spends nearly all its time writing.
-    setEnv(t, { NCCL_BUFFSIZE: String(16 * MiB) });
-    const length = 16 * MiB;
-    const { comm: world, peers } = await withPeers(t, { args: [length] }, async (world, length) => {
-      const data = world.alloc('float8e4m3', length);
-      while (await world.broadcast(0)) {
+  for (const pieces of [1, 4]) {
+    test(`a peer that was stopped while writing to ${pieces} arrays wakes to no effect`, async (t) => {
+      // With long chunks of a type that is slow to add, a peer spends nearly all its time writing.
+      setEnv(t, { NCCL_BUFFSIZE: String(16 * MiB) });
+      const length = 16 * MiB;
+      const { comm: world, peers } = await withPeers(t, { args: [length, pieces] }, async (world, length, pieces) => {
+        const data = Array.from({ length: pieces }, () => world.alloc('float8e4m3', length / pieces));
+        while (await world.broadcast(0)) {
+          const comm = await world.split({ color: 0 });
+          await failure(() => [comm.allReduceSync(data), comm.barrierSync()], 'RemoteError');
+          await world.barrier();
+        }
+      });
+      const { pid, exited } = peers[1];
+      const listOf = (value) =>
+        Array.from({ length: pieces }, () => world.alloc('float8e4m3', length / pieces).fill(value));
+      const given = (list) => (pieces === 1 ? list[0] : list);
+      const data = listOf(1);
+
+      // An array that had to be moved out of a writer's reach is no longer shared: that shows the stop came in time.
+      for (let attempt = 0, caught = false; !caught; attempt++) {
+        assert.ok(attempt < 50, 'the peer was never stopped while writing');
+        await world.broadcast(1);
         const comm = await world.split({ color: 0 });
-        await failure(() => [comm.allReduceSync(data), comm.barrierSync()], 'RemoteError');
+        const out = listOf(0);
+        const pending = Promise.allSettled([comm.allReduce(given(data), { out: given(out) })]);
+        busyUntil(() => Atomics.load(out[pieces >> 1], pieces === 1 ? length / 2 : 0) !== 0);
+        process.kill(pid, 'SIGSTOP');
+        busyUntil(() => /^State:\tT/m.test(readFileSync(`/proc/${pid}/status`, 'utf8')));
+        const shared = sharedBytes('heap');
+        comm.abort();
+        caught = shared - sharedBytes('heap') === length;
+        await pending;
+
+        const arrays = [...out, world.alloc('uint8', length)].map((array) => array.fill(255));
+        process.kill(pid, 'SIGCONT');
         await world.barrier();
+        for (const array of arrays) assertFilled(array, 255);
       }
+      for (const array of data) assertFilled(array, 1);
+      await world.broadcast(0);
+      assert.equal(await exited, 0);
     });
-    const { pid, exited } = peers[1];
-    const data = world.alloc('float8e4m3', length).fill(1);
-
-    // An array that had to be moved out of a writer's reach is no longer shared: that shows the stop came in time.
-    for (let attempt = 0, caught = false; !caught; attempt++) {
-      assert.ok(attempt < 50, 'the peer was never stopped while writing');
-      await world.broadcast(1);
-      const comm = await world.split({ color: 0 });
-      const out = world.alloc('float8e4m3', length).fill(0);
-      const pending = Promise.allSettled([comm.allReduce(data, { out })]);
-      busyUntil(() => Atomics.load(out, length / 2) !== 0);
-      process.kill(pid, 'SIGSTOP');
-      busyUntil(() => /^State:\tT/m.test(readFileSync(`/proc/${pid}/status`, 'utf8')));
-      const shared = sharedBytes('heap');
-      comm.abort();
-      caught = shared - sharedBytes('heap') === length;
-      await pending;
-
-      const arrays = [out, world.alloc('uint8', length)].map((array) => array.fill(255));
-      process.kill(pid, 'SIGCONT');
-      await world.barrier();
-      for (const array of arrays) assertFilled(array, 255);
-    }
-    assertFilled(data, 1);
-    await world.broadcast(0);
-    assert.equal(await exited, 0);
-  });
+  }
 });
 
 describe('staging stays within 32 MiB a rank', () => {

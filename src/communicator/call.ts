@@ -106,12 +106,23 @@ function bindList(op: number, list: List): void {
   const { inputs, outputs } = list;
   const width = f64[op + Op.Width];
   const pieces = lengthOf(list);
-  f64[op + Op.PieceCount] = pieces;
+  let lendsInputs = inputs.length > 0;
+  let lendsOutputs = outputs.length > 0;
   for (let index = 0, start = 0, cell = (op + f64[op + Op.End]) | 0; index < pieces; index++, cell += Piece.Size) {
     const input = inputs.length > 0 ? inputs[index] : outputs[index];
+    const output = outputs.length > 0 ? outputs[index] : input;
+    const inputHeap = input.heapOffset;
+    const outputHeap = output.heapOffset;
+    lendsInputs &&= inputHeap >= 0 || input.length === 0;
+    lendsOutputs &&= outputHeap >= 0 || input.length === 0;
     f64[cell + Piece.Input] = input.address - start * width;
-    f64[cell + Piece.Output] = (outputs.length > 0 ? outputs[index] : input).address - start * width;
+    f64[cell + Piece.Output] = output.address - start * width;
+    f64[cell + Piece.InputHeap] = inputHeap - start * width;
+    f64[cell + Piece.OutputHeap] = outputHeap - start * width;
     start += input.length;
     f64[cell + Piece.End] = start;
   }
+  f64[op + Op.PieceCount] = pieces;
+  f64[op + Op.InputHeap] = lendsInputs ? 0 : -1;
+  f64[op + Op.OutputHeap] = lendsOutputs ? 0 : -1;
 }

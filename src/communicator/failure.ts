@@ -27,10 +27,11 @@ export function failBecause(
 /** A peer was stopped in the middle of writing to our arrays, and may wake at any time: move them out of its reach. */
 function withdrawOutputs(operations: readonly Operation[], verdict: Verdict): void {
   const running = operations.find(({ turn }) => turn > 0);
-  const allocation = running?.call.output?.allocation;
-  if (!allocation) return;
-  for (const user of usersOf(allocation)) failBecause(user, 'shares an array with an operation that failed', verdict);
-  allocation.withdraw();
+  for (const allocation of new Set(running?.call.outputs.map((output) => output.allocation))) {
+    if (!allocation) continue;
+    for (const user of usersOf(allocation)) failBecause(user, 'shares an array with an operation that failed', verdict);
+    allocation.withdraw();
+  }
 }
 
 /** A verdict about ranks that are late or gone shows where every rank is, as the first to reach it saw that. */

@@ -47,6 +47,8 @@ export const enum Scratch {
   Operands = (1 << 17) + 64,
   Twins = Operands + 8192 + 64,
   Locations = Twins + 8192 + 64,
+  /** A few cells for each operand that is scattered over a peer's heap. */
+  Loans = Locations + 8192 + 64,
   /** The address of the pollfds that a sleeping thread waits on: the bell, and then so many sockets. */
   Polls = 3 << 19,
   MaxWatched = 65535,

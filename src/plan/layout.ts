@@ -41,7 +41,7 @@ export const enum Op {
   Turn,
   Input,
   Output,
-  /** Where peers find the arrays in this thread's heap, or -1. */
+  /** Where peers find the arrays in this thread's heap, or -1. A list has 0 if they find all of its arrays. */
   InputHeap,
   OutputHeap,
   /** The elements that the output holds, if its length is only known on arrival; -1 to allocate it then. */
@@ -151,8 +151,10 @@ export const enum Gate {
 export const enum Piece {
   /** The elements in the list up to the end of this array. */
   End,
-  /** Addresses at which element 0 of the list would lie. */
+  /** The addresses at which element 0 of the list would lie, and its offsets in this thread's heap. */
   Input,
   Output,
+  InputHeap,
+  OutputHeap,
   Size,
 }

@@ -85,10 +85,23 @@ export const enum Box {
   /** A float64: the elements from this message to the end of its step. */
   Remaining = 24,
   Data = 32,
-  /** In place of data, a float64: an offset in staging if positive, `-1 - offset` in the sender's heap, 0 for in place. */
+  /**
+   * In place of data, a float64: an offset in staging if positive, `-1 - offset` in the sender's heap, 0 for in place, or
+   * -Infinity for the places that `Runs` lists.
+   */
   At = Data,
   /** Where the sender would like the answer, in the same form, or 0. */
   ReplyAt = 40,
+  Runs = 48,
+}
+
+/** The byte offsets of the float64s for the part of a message that lies in one array of a list. */
+export const enum Run {
+  /** The elements of the message up to the end of this run. */
+  End = 0,
+  At = 8,
+  ReplyAt = 16,
+  Bytes = 24,
 }
 
 /** The data that shares the flag's cache line, and its pair of lines. */

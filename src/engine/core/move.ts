@@ -1,5 +1,5 @@
 // Moves the data of one chunk, once its operands have addresses.
-import { Op, Piece } from '../../plan/layout.js';
+import { Op } from '../../plan/layout.js';
 import { Scratch } from '../fixed.js';
 import { get, int, low, set } from './cells.js';
 import { base, memcpy, reduce, scale } from './host.js';
@@ -24,6 +24,12 @@ function at(operand: i32): f64 {
 
 export function place(operand: i32, address: f64): void {
   set(Scratch.Operands, operand, address);
+}
+
+/** Moves this rank's own operands, if the step has any. */
+export function placeOwn(inputAddress: f64, outputAddress: f64): void {
+  if (input >= 0) place(input, inputAddress);
+  if (output >= 0) place(output, outputAddress);
 }
 
 export function setTable(entry: i32, address: i32): void {
@@ -141,7 +147,7 @@ export function isScaled(op: i32): boolean {
 }
 
 /** Moves elements that are contiguous in every operand, and advances the operands past them. */
-function moveRun(op: i32, count: i32): void {
+export function moveRun(op: i32, count: i32): void {
   const scaled = input >= 0 && isScaled(op);
   if (reduces === 0 && !scaled) {
     copy(count * int(op, Op.Width));
@@ -152,19 +158,6 @@ function moveRun(op: i32, count: i32): void {
   const widest = int(op, partialSources + partialTargets > 0 ? Op.PartialWidth : Op.Width);
   const tile = tiled ? Scratch.TileBytes / widest : count;
   for (let left = count; left > 0; left -= tile) reduceTile(op, min<i32>(left, tile), scaled);
-}
-
-/** The first array of the list that ends after `position`. */
-function pieceAt(op: i32, position: f64): i32 {
-  const pieces = op + int(op, Op.End);
-  let first = 0;
-  let last = int(op, Op.PieceCount) - 1;
-  while (first < last) {
-    const middle = (first + last) >> 1;
-    if (get(pieces + middle * Piece.Size, Piece.End) > position) last = middle;
-    else first = middle + 1;
-  }
-  return pieces + first * Piece.Size;
 }
 
 export function describeSources(count: i32, partial: i32, local: i32, divisor: i32): void {
@@ -178,19 +171,4 @@ export function describeTargets(count: i32, partial: i32, local: i32): void {
   targets = count;
   partialTargets = partial;
   output = local;
-}
-
-/** Moves `count` elements. `position` is where they start in this rank's arrays, which matters if those are a list. */
-export function move(op: i32, position: f64, count: i32): void {
-  const listed = get(op, Op.PieceCount) > 0;
-  const width = get(op, Op.Width);
-  const end = position + (count as f64);
-  let piece = listed ? pieceAt(op, position) : 0;
-  for (let start = position; start < end; piece += Piece.Size) {
-    const stop = listed ? min<f64>(end, get(piece, Piece.End)) : end;
-    if (listed && input >= 0) place(input, get(piece, Piece.Input) + start * width);
-    if (listed && output >= 0) place(output, get(piece, Piece.Output) + start * width);
-    if (stop > start) moveRun(op, low(stop - start));
-    start = stop;
-  }
 }

@@ -1,11 +1,10 @@
 // Runs one chunk of one step. This is where each buffer is bound to a way of travelling: inside the mailbox, through
 // a staging slot, or not at all because the peer, or the kernel for a socket, can reach it.
-import { Do, Flag, Op } from '../../plan/layout.js';
-import { Box, Fab, Frame, Link, Near, Sock } from '../../transports/layout.js';
+import { Do, Flag, Op, Piece } from '../../plan/layout.js';
+import { Box, Fab, Frame, Link, Run, Sock } from '../../transports/layout.js';
 import { Scratch } from '../fixed.js';
 import { get, int, low, set } from './cells.js';
 import { awaitInCrowd, isCrowded } from './crowding.js';
-import { reachFar } from './host.js';
 import { dataOf, hasData } from './inflow.js';
 import {
   claimOutbox,
@@ -20,9 +19,11 @@ import {
   post,
   postFrame,
 } from './link.js';
+import { inHeap, resolve, SCATTERED } from './location.js';
 import { hasFailed, setWriting } from './member.js';
-import { describeSources, describeTargets, isScaled, move, place } from './move.js';
+import { describeSources, describeTargets, isScaled, place } from './move.js';
 import { flush } from './outflow.js';
+import { borrowRuns, fitsMailbox, forgetLoans, isListed, move, postRuns } from './pieces.js';
 import { addReader, nextSlot, rotate } from './pool.js';
 
 // The chunk in hand.
@@ -70,17 +71,22 @@ function offsetBy(cell: i32): f64 {
   return (get(step, cell) + done) * get(op, Op.Width);
 }
 
-/** How a mailbox names a place in this thread's heap, or 0 if the array is not there. */
-function inHeap(heapCell: i32, stepCell: i32): f64 {
-  return get(op, heapCell) < 0 ? 0 : -1 - get(op, heapCell) - offsetBy(stepCell);
+/** Where this chunk starts in a list, whose operations have it at the same place in the input and the output. */
+function position(): f64 {
+  return get(step, readsInput ? Do.Input : Do.Output) + done;
 }
 
-function resolve(link: i32, location: f64, bytes: i32): f64 {
-  if (location > 0) return get(int(op, Op.Fabric), Fab.Staging) + location;
-  const neighbour = int(link, Link.Neighbour);
-  const offset = -1 - location;
-  if (offset + (bytes as f64) <= get(neighbour, Near.Bytes)) return get(neighbour, Near.Address) + offset;
-  return reachFar(neighbour, offset, bytes);
+/** Where a peer could find this chunk in this thread's heap, or 0. */
+function locate(link: i32, heapCell: i32, stepCell: i32): f64 {
+  if (get(op, heapCell) < 0 || get(link, Link.Direct) === 0) return 0;
+  if (!isListed(op)) return inHeap(get(op, heapCell) + offsetBy(stepCell));
+  return fitsMailbox(op, link, position(), count) ? SCATTERED : 0;
+}
+
+/** Makes an operand of a place that a peer has named. */
+function bindLocation(operand: i32, link: i32, location: f64, field: Run, bytes: i32): void {
+  if (location === SCATTERED) borrowRuns(operand, link, inbox(link), field);
+  else place(operand, resolve(op, link, location, bytes));
 }
 
 function writesOutput(): boolean {
@@ -88,14 +94,10 @@ function writesOutput(): boolean {
   return targets > 0 && get(step + sources + targets - 1, Do.Operands) < 0;
 }
 
-function isListed(): boolean {
-  return get(op, Op.PieceCount) !== 0;
-}
-
 /** Data that only has to be copied is received straight into the output. */
 function bindFrame(source: i32, link: i32, peer: i32, bytes: i32): boolean {
   const socket = int(link, Link.Socket);
-  const straight = get(step, Do.Reduces) === 0 && writesOutput() && !isListed();
+  const straight = get(step, Do.Reduces) === 0 && writesOutput() && !isListed(op);
   const landing = straight ? get(op, Op.Output) + offsetBy(Do.Output) : get(socket, Sock.Landing);
   if (expectFrame(op, link, peer, remaining, bytes) === 0 || !hasData(op, socket, bytes, landing)) return false;
   place(source, dataOf(socket, bytes, landing));
@@ -105,6 +107,7 @@ function bindFrame(source: i32, link: i32, peer: i32, bytes: i32): boolean {
 function bindSources(): boolean {
   let input = -1;
   borrows = delivered = false;
+  forgetLoans();
   for (let source = 0; source < sources; source++) {
     const peer = int(step + source, Do.Operands);
     if (peer < 0) {
@@ -126,7 +129,7 @@ function bindSources(): boolean {
     }
     const location = load<f64>(box, Box.At);
     if (location === 0) delivered = true;
-    else place(source, resolve(link, location, bytes));
+    else bindLocation(source, link, location, Run.At, bytes);
     if (location < 0) borrows = true;
   }
   readsInput = input >= 0;
@@ -140,16 +143,20 @@ function sendsInput(): boolean {
   return readsInput && get(step, Do.Reduces) === 0 && !isScaled(op) && !unsafe;
 }
 
-/** Where peers could read what this step sends without its being staged, or 0. */
-function lendable(lands: boolean): f64 {
+function lendsInput(): boolean {
+  return sendsInput() && get(op, Op.InputHeap) >= 0;
+}
+
+/** Where a peer could read what this step sends without its being staged, or 0. */
+function lendable(link: i32, lands: boolean): f64 {
   if (!has(Flag.Lends) || has(Flag.ToPartial)) return 0;
-  const input = sendsInput() ? inHeap(Op.InputHeap, Do.Input) : 0;
-  return input === 0 && lands ? inHeap(Op.OutputHeap, Do.Output) : input;
+  if (lendsInput()) return locate(link, Op.InputHeap, Do.Input);
+  return lands ? locate(link, Op.OutputHeap, Do.Output) : 0;
 }
 
 /** The same for a socket, which can read any array: an address. */
 function sendable(lands: boolean): f64 {
-  if (has(Flag.ToPartial) || isListed()) return 0;
+  if (has(Flag.ToPartial) || isListed(op)) return 0;
   if (sendsInput()) return get(op, Op.Input) + offsetBy(Do.Input);
   return lands ? get(op, Op.Output) + offsetBy(Do.Output) : 0;
 }
@@ -162,7 +169,7 @@ function bindSlot(link: i32, bytes: i32): boolean {
   if (slot === 0) return false;
   // Copies are quicker between addresses at the same place in a cache line.
   if (readsInput) slot += (low(get(op, Op.Input) + offsetBy(Do.Input)) & 63) as f64;
-  place(operands++, resolve(link, slot, bytes));
+  place(operands++, resolve(op, link, slot, bytes));
   return true;
 }
 
@@ -174,7 +181,6 @@ function bindTargets(): boolean {
   operands = sources;
   intrudes = false;
   slot = 0;
-  const lent = peerTargets === 0 || isInline(bytes) ? 0 : lendable(lands);
   for (let target = 0; target < peerTargets; target++) {
     const link = linkOf(sources + target);
     if (!hasRoom(link)) return false;
@@ -189,15 +195,14 @@ function bindTargets(): boolean {
     }
     const wanted = has(Flag.Answers) ? load<f64>(inbox(link), Box.ReplyAt) : 0;
     if (wanted !== 0) {
-      place(operands++, resolve(link, wanted, bytes));
+      bindLocation(operands++, link, wanted, Run.ReplyAt, bytes);
       set(Scratch.Locations, target, max<f64>(wanted, 0));
       if (wanted < 0) intrudes = true;
-    } else if (lent !== 0 && get(link, Link.Direct) !== 0) {
-      set(Scratch.Locations, target, lent);
-    } else {
-      if (!bindSlot(link, bytes)) return false;
-      set(Scratch.Locations, target, slot);
+      continue;
     }
+    const lent = lendable(link, lands);
+    if (lent === 0 && !bindSlot(link, bytes)) return false;
+    set(Scratch.Locations, target, lent === 0 ? slot : lent);
   }
   const partial = has(Flag.ToPartial) ? operands - sources : 0;
   const output = lands ? operands : -1;
@@ -209,7 +214,7 @@ function bindTargets(): boolean {
 /** A peer whose call has failed takes its arrays back. It waits while our flag is up, and we look after raising it. */
 function moveUnlessFailed(): boolean {
   if (intrudes) setWriting(op, 1);
-  if (!intrudes || !hasFailed(op)) move(op, get(step, readsInput ? Do.Input : Do.Output) + done, count);
+  if (!intrudes || !hasFailed(op)) move(op, position(), count);
   if (intrudes) setWriting(op, 0);
   return !((intrudes || borrows) && hasFailed(op));
 }
@@ -227,7 +232,7 @@ function consumeAll(): void {
 /** `address` is that of the data in this rank's own arrays, or 0. */
 function postToSocket(link: i32, bytes: i32, address: f64): void {
   const box = outbox(link);
-  if (!isInline(bytes)) store<f64>(box, address === 0 ? resolve(link, slot, bytes) : address, Box.At);
+  if (!isInline(bytes)) store<f64>(box, address === 0 ? resolve(op, link, slot, bytes) : address, Box.At);
   postFrame(op, link, box, remaining, bytes, !isInline(bytes));
   if (!isInline(bytes) && address === 0) addReader(pool, link);
 }
@@ -244,7 +249,9 @@ function postAll(): void {
     }
     const box = outbox(link);
     if (!inline) {
-      const output = has(Flag.OffersOutput) && get(link, Link.Direct) !== 0 ? inHeap(Op.OutputHeap, Do.AnswerAt) : 0;
+      const output = has(Flag.OffersOutput) ? locate(link, Op.OutputHeap, Do.AnswerAt) : 0;
+      if (location === SCATTERED || output === SCATTERED)
+        postRuns(op, box, lendsInput() ? Piece.InputHeap : Piece.OutputHeap, position(), count);
       store<f64>(box, location, Box.At);
       store<f64>(box, output === 0 && has(Flag.OffersSlot) ? slot : output, Box.ReplyAt);
     }
