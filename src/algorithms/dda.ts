@@ -3,15 +3,10 @@
 // each rank reduces one slice, then hands it on.
 import { LOCAL, type Step } from '../plan/step.js';
 import { directGreetings, greetings } from './greetings.js';
-import { type Algorithm, type Blocks, type Problem, peersOf, slicesOf, upTo } from './problem.js';
-
-/** The engine has room for about a thousand operands in a step. */
-const MAX_TARGETS = 512;
+import { type Algorithm, type Blocks, type Problem, peersOf, slicesOf } from './problem.js';
 
 function sendToAll(count: number, to: number[]): Step[] {
-  return upTo(Math.ceil(to.length / MAX_TARGETS)).map((batch) => {
-    return { count, from: [LOCAL], to: to.slice(batch * MAX_TARGETS, (batch + 1) * MAX_TARGETS) };
-  });
+  return to.length > 0 ? [{ count, from: [LOCAL], to }] : [];
 }
 
 /** The first `ranks` ranks as sources. */
