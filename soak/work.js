@@ -26,9 +26,11 @@ async function allReduce(comm, random, { sums, long, timeout, spoil }, blocks) {
     ? repeat(inputs[comm.rank], shared ? comm.alloc(dtype, expected.length) : new result.constructor(expected.length))
     : inputs[comm.rank].slice();
   if (spoil) data.reverse();
+  const cut = long && random.chance(0.3) ? random.below(data.length) : 0;
+  const given = cut > 0 ? [data.subarray(cut), data.subarray(0, cut)] : data;
   try {
-    if (blocks) comm.allReduceSync(data, { dtype, op, timeout });
-    else await comm.allReduce(data, { dtype, op, timeout });
+    if (blocks) comm.allReduceSync(given, { dtype, op, timeout });
+    else await comm.allReduce(given, { dtype, op, timeout });
   } catch (error) {
     abandoned.push([data, data.slice()]);
     throw error;
