@@ -120,7 +120,7 @@ export class Communicator extends Operations implements AsyncDisposable {
     const { allocation } = new Span(array, 'array');
     if (!allocation || array.byteLength !== array.buffer.byteLength)
       throw invalid('array', 'a whole array made by comm.alloc()', array);
-    if (usersOf(allocation).length > 0) {
+    if (usersOf(new Set([allocation])).length > 0) {
       throw new CollectiveError('InvalidUsage', '`array` is in use by an operation; await that before freeing it');
     }
     allocation.free();

@@ -6,11 +6,13 @@ import type { Allocation } from '../memory/heap.js';
 import type { Context } from './context.js';
 import type { Operation } from './operation.js';
 import { abandon, queued, withEngine } from './queue.js';
+import type { Span } from './span.js';
 
-/** The unsettled operations of this thread that use any of an array made by `comm.alloc`. */
-export function usersOf(allocation: Allocation): Operation[] {
+/** The unsettled operations of this thread that use any part of these arrays made by `comm.alloc`. */
+export function usersOf(allocations: ReadonlySet<Allocation>): Operation[] {
+  const isAmong = ({ allocation }: Span) => allocation !== undefined && allocations.has(allocation);
   return [...queued.values()].filter(
-    ({ call, settled }) => !settled && [...call.inputs, ...call.outputs].some((span) => span.allocation === allocation),
+    ({ call, settled }) => !settled && (call.inputs.some(isAmong) || call.outputs.some(isAmong)),
   );
 }
 
@@ -27,11 +29,9 @@ export function failBecause(
 /** A peer was stopped in the middle of writing to our arrays, and may wake at any time: move them out of its reach. */
 function withdrawOutputs(operations: readonly Operation[], verdict: Verdict): void {
   const running = operations.find(({ turn }) => turn > 0);
-  for (const allocation of new Set(running?.call.outputs.map((output) => output.allocation))) {
-    if (!allocation) continue;
-    for (const user of usersOf(allocation)) failBecause(user, 'shares an array with an operation that failed', verdict);
-    allocation.withdraw();
-  }
+  const allocations = new Set(running?.call.outputs.flatMap(({ allocation }) => allocation ?? []));
+  for (const user of usersOf(allocations)) failBecause(user, 'shares an array with an operation that failed', verdict);
+  for (const allocation of allocations) allocation.withdraw();
 }
 
 /** A verdict about ranks that are late or gone shows where every rank is, as the first to reach it saw that. */

@@ -139,6 +139,7 @@ function bindSources(): boolean {
 
 /** Whether this step sends the input as it is, and nothing will overwrite that while it is being read. */
 function sendsInput(): boolean {
+  // A list has 0 for both, which is as well: any of its arrays may be in place.
   const unsafe = has(Flag.Overwritten) && get(op, Op.Input) === get(op, Op.Output);
   return readsInput && get(step, Do.Reduces) === 0 && !isScaled(op) && !unsafe;
 }
