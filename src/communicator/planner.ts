@@ -71,6 +71,7 @@ export class Planner {
   readonly #fabric: Fabric;
   readonly #settings: Settings;
   readonly #trace: number;
+  readonly #crowded: boolean;
   readonly #cache = new Map<number, Map<number, Plan>>();
   readonly #unevenCache = new Map<string, Plan>();
   #cached = 0;
@@ -79,6 +80,7 @@ export class Planner {
   /** @param trace The record of the communicator's trace source, if it has one. */
   constructor(fabric: Fabric, settings: Settings, conditions: Conditions, trace = 0) {
     this.#trace = trace;
+    this.#crowded = conditions.threadsPerCore > 1;
     this.tuner = new Tuner(settings, fabric.nodes, conditions);
     this.#fabric = fabric;
     this.#settings = settings;
@@ -199,6 +201,7 @@ export class Planner {
       messageBytes: protocols.includes('Simple') ? (isCollective ? collectivePool : messagePool).slotBytes : inline,
       inlineBytes: inline,
       measured,
+      crowded: this.#crowded,
     });
     code[Op.Fabric] = fabric.record;
     code[Op.Remote] = Number(remote);

@@ -13,14 +13,24 @@ interface Target {
   readonly inlineBytes: number;
   /** The lengths to receive are known only on arrival. */
   readonly measured: boolean;
+  /** Ranks outnumber cores. */
+  readonly crowded: boolean;
 }
 
-/** Below this, copying data to staging is quicker than waiting to hear that it has been read. */
-const MIN_LENT_BYTES = 16384;
+const isPeer = (operand: number) => operand !== LOCAL;
+
+/**
+ * Below this, copying data to staging is quicker than waiting to hear that it has been read. On shared cores that wait
+ * takes context switches, which a rank that only sends could otherwise do without.
+ */
+function minLentBytes(steps: readonly Step[], crowded: boolean): number {
+  if (!crowded) return 16 * 1024;
+  return steps.some(({ from }) => from.some(isPeer)) ? 64 * 1024 : 512 * 1024;
+}
 
 const MAX_ANSWERED_INLINE_BYTES = 512;
 
-function flagsOf(step: Step, size: number, width: number): number {
+function flagsOf(step: Step, size: number, minLent: number): number {
   const answered = step.answerAt !== undefined;
   return (
     (step.toPartial ? Flag.ToPartial : 0) |
@@ -29,11 +39,10 @@ function flagsOf(step: Step, size: number, width: number): number {
     (answered && size === 2 ? Flag.OffersSlot : 0) |
     (step.answers ? Flag.Answers : 0) |
     (step.overwritten ? Flag.Overwritten : 0) |
-    (answered || step.count * width >= MIN_LENT_BYTES ? Flag.Lends : 0)
+    (answered || step.count >= minLent ? Flag.Lends : 0)
   );
 }
 
-const isPeer = (operand: number) => operand !== LOCAL;
 const isDistinct = (ranks: number[]) => new Set(ranks).size === ranks.length;
 
 /** A step that copies the input both to peers and to the output, as two. */
@@ -77,6 +86,7 @@ export function lower(given: readonly Step[], target: Target): Float64Array {
   const exchange = !partial && !pipelined && longest * type.bytes <= inlineBytes ? asExchange(given) : undefined;
   const steps = exchange?.flat() ?? given;
   const firstLanding = target.measured ? steps.find((step) => step.to.includes(LOCAL)) : undefined;
+  const minLent = minLentBytes(steps, target.crowded) / type.bytes;
 
   const cells: number[] = new Array(Op.Steps).fill(0);
   if (exchange) cells[Op.Middle] = cells.length;
@@ -103,7 +113,7 @@ export function lower(given: readonly Step[], target: Target): Float64Array {
     const pause: Step = { count: 0, from: [], to: [], stage: step.stage };
     if (step.from.includes(ANY)) emit(pause, Flag.Chooses);
     if (step === firstLanding) emit(pause, Flag.Measures);
-    emit(step, flagsOf(step, target.size, type.bytes));
+    emit(step, flagsOf(step, target.size, minLent));
     if (step === exchange?.[0].at(-1)) cells[Op.Middle] = cells.length;
   }
 

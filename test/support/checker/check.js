@@ -75,6 +75,7 @@ function planOf(call, rank, { count, blocks }, { geometry, nodes }) {
     messageBytes: protocols.includes('Simple') ? collectivePool.slotBytes : inline,
     inlineBytes: inline,
     measured,
+    crowded: false,
   });
 }
 
