@@ -5,6 +5,8 @@ import { rootsOf } from './task.js';
 const FINALISTS = 3;
 const HOPELESS = 1.6;
 const MAX_WARM_UP_TURNS = 8;
+/** V8 optimises a function only after many calls, so code that has not run before gets these, or so many turns. */
+const COLD = { calls: 5000, turns: 25 };
 
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
@@ -31,8 +33,15 @@ async function runFor({ job, variant, task }, milliseconds, turnMs, { best, call
 
 /** Ours go on for as long as V8 finds more to compile, which spinning ranks would keep it from. */
 async function warmUp(contender, turnMs) {
-  const { job, compiles, turns } = contender;
+  const { job, compiles, turns, isCold } = contender;
   let state = await runFor(contender, 1e-6, turnMs, { best: Infinity, calls: rootsOf(contender.task) });
+  for (
+    let done = 0, made = 0;
+    isCold && done < COLD.turns && made < COLD.calls && state.best < 1000 * turnMs;
+    done++, made += state.calls
+  ) {
+    state = await runFor(contender, turnMs, turnMs, state);
+  }
   for (let done = 0, calm = 0; calm < turns && done < MAX_WARM_UP_TURNS * turns; done++) {
     state = await runFor(contender, turnMs, turnMs, state);
     calm = compiles && (await job.rest()) ? 0 : calm + 1;

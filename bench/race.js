@@ -8,6 +8,8 @@ import { bytesOf, makeTask } from './task.js';
 
 /** The turns for which ours must have had nothing to compile: the first time that they make a call, and later. */
 const CALM_TURNS = { first: 5, later: 2 };
+/** A longer call may be queued, which is other code. */
+const LONG_BYTES = 2 ** 17;
 
 /** A library that found its way to shared memory would make the comparison meaningless. */
 async function checkUsesLoopback(job, transport, ranks) {
@@ -21,12 +23,13 @@ async function checkUsesLoopback(job, transport, ranks) {
 function contendersOf({ task, variants, reference }, entrants, seen) {
   const jobOf = (library) => entrants.find(({ name }) => name === library.name).job;
   const ours = (name, variant, ownTask) => {
-    const key = [name, task.operation, task.type, task.operator].join();
-    const turns = seen.has(key) ? CALM_TURNS.later : CALM_TURNS.first;
+    const key = [name, task.operation, task.type, task.operator, bytesOf(task) > LONG_BYTES].join();
+    const isCold = !seen.has(key);
+    const turns = isCold ? CALM_TURNS.first : CALM_TURNS.later;
     seen.add(key);
     const where =
       variant === 'threads' ? { job: jobOf(THREADS), variant: 'plain/sync' } : { job: jobOf(PROCESSES), variant };
-    return { name, ...where, task: ownTask, compiles: true, turns };
+    return { name, ...where, task: ownTask, compiles: true, turns, isCold };
   };
   const others = entrants.filter(({ isPeer, isFloor }) => isPeer || (isFloor && !reference));
   return [
