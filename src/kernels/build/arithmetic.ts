@@ -41,7 +41,7 @@ export class Arithmetic {
     this.type = type;
     this.operator = operator;
     this.growth = accumulatorBytes(type, opId) / type.bytes;
-    this.favoursPowersOfTwo = operator === 'avg' && (type.float || type.bytes < 4);
+    this.favoursPowersOfTwo = operator === 'avg';
     this.#word = accumulatorOf(type, opId).word;
     this.#identity = identityOf(type, opId);
   }

@@ -11,6 +11,7 @@ const toFloat = (code: Routine, value: Wat) => op('f64x2.sub', op('i64x2.add', v
 const toLow32 = (code: Routine, value: Wat) => op('f64x2.add', value, anchor(code));
 const joinLow32 = (a: Wat, b: Wat) => shuffle(4, [0, 2, 4, 6], a, b);
 const DIVISOR = op('f64.convert_i32_u', get('divisor'));
+const PLACES = op('i32.ctz', get('divisor'));
 
 /**
  * Divides and truncates. The reciprocal errs upward, so that an exact multiple never falls short, but by less than 2^-18
@@ -66,18 +67,34 @@ function divide32(code: Routine, type: ElementType, sums: Wat): Wat {
 /** A shift rounds down, so a negative sum first gains one less than the divisor. */
 export function shiftRight(code: Routine, type: ElementType, sums: Wat, bytes = 4): Wat {
   const shape = integerShape(bytes);
-  const places = op('i32.ctz', get('divisor'));
-  if (!type.signed) return op(`${shape}.shr_u`, sums, places);
+  if (!type.signed) return op(`${shape}.shr_u`, sums, PLACES);
   const gain = code.invariant(op(`${shape}.splat`, op('i32.sub', get('divisor'), 1)));
   const negative = op(`${shape}.shr_s`, sums, 8 * bytes - 1);
-  return op(`${shape}.shr_s`, op(`${shape}.add`, sums, op('v128.and', negative, gain)), places);
+  return op(`${shape}.shr_s`, op(`${shape}.add`, sums, op('v128.and', negative, gain)), PLACES);
+}
+
+/** The same for 64-bit lanes, right in their low bits only. The sum has the sign of `signs`. */
+function shiftWide(code: Routine, type: ElementType, sums: Wat, signs = sums): Wat {
+  const gain = () => code.invariant(op('i64x2.splat', op('i64.extend_i32_u', op('i32.sub', get('divisor'), 1))));
+  const negative = () => op('i64x2.lt_s', signs, code.constant('i32x4', 0));
+  return op('i64x2.shr_u', type.signed ? op('i64x2.add', sums, op('v128.and', negative(), gain())) : sums, PLACES);
+}
+
+/** A power of two divides the high half exactly. */
+function shiftHalves(code: Routine, type: ElementType, a: Wat, b: Wat): Wat {
+  const [lows, highs] = interleave(8, a, b).map((half) => code.hold(half));
+  const carried = op('i64x2.add', highs, op('i64x2.shr_u', lows, 32));
+  return op('i64x2.add', op('i64x2.shl', highs, op('i32.sub', 32, PLACES)), shiftWide(code, type, lows, carried));
 }
 
 /** Divides accumulators by the parameter `divisor`, truncating toward zero, into one vector of elements. */
 export function integerMean(code: Routine, type: ElementType, sums: Wat[], powerOfTwo: boolean): Wat {
-  if (type.bytes === 8) return pairwise(sums, (a, b) => meanOfHalves(code, a, b))[0];
+  if (type.bytes === 8)
+    return pairwise(sums, (a, b) => (powerOfTwo ? shiftHalves(code, type, a, b) : meanOfHalves(code, a, b)))[0];
   if (type.bytes === 4) {
-    const means = sums.map((sum) => code.hold(toLow32(code, quotient(code, toFloat(code, sum)))));
+    const means = sums.map((sum) =>
+      code.hold(powerOfTwo ? shiftWide(code, type, sum) : toLow32(code, quotient(code, toFloat(code, sum)))),
+    );
     return pairwise(means, joinLow32)[0];
   }
   const means = sums.map((sum) => code.hold((powerOfTwo ? shiftRight : divide32)(code, type, sum)));
