@@ -7,6 +7,7 @@ import { CollectiveError, init } from 'tsccl';
 
 const STEPS = Number(process.argv[2] ?? 200);
 const BATCH = 2048;
+const WIDTH = 128;
 const RATE = 0.3;
 
 const file = new URL('node_modules/vega-datasets/data/zipcodes.csv', import.meta.url);
@@ -21,7 +22,7 @@ const labels = rows.map((row) => states.indexOf(row[4]));
 
 await tf.setBackend('wasm');
 let comm = await init();
-const shapes = [[2, 64], [64], [64, 64], [64], [64, states.length], [states.length]];
+const shapes = [[2, WIDTH], [WIDTH], [WIDTH, WIDTH], [WIDTH], [WIDTH, states.length], [states.length]];
 const weights = shapes.map((shape) =>
   tf.variable(tf.randomNormal(shape, 0, shape[0] ** -0.5, 'float32', 1 + comm.rank)),
 );
