@@ -23,13 +23,13 @@ const x = {
   type: 'quantitative',
   title: null,
   scale: { type: 'log', base: 2 },
-  axis: { values: [8, 1024, 2 ** 16, 2 ** 20, 2 ** 26], labelExpr: label },
+  axis: { values: [8, 1024, 2 ** 18, 2 ** 26], labelExpr: label },
 };
 const y = { field: 'ratio', type: 'quantitative', title: 'Times as fast' };
 const color = {
   field: 'line',
   title: null,
-  legend: { orient: 'bottom' },
+  legend: { orient: 'bottom', labelLimit: 0 },
   scale: { range: ['#0072b2', '#009e73', '#d55e00'] },
 };
 
