@@ -231,3 +231,17 @@ describe('merged output', () => {
     assert.equal(await written, 'written');
   });
 });
+
+describe('a rank that ends while V8 is compiling does not hang', { timeout: 60_000 }, () => {
+  const script = fixture('launch/busy-exit.js');
+  for (const [ending, status] of Object.entries({ exit: 7, throw: 1 })) {
+    test(`at ${ending}, under tsccl run`, async (t) => {
+      // Under `continue` the launcher kills nobody, so the rank has to end by itself.
+      assert.equal((await run(t, '-n', '1', '--on-failure', 'continue', script, ending)).status, status);
+    });
+
+    test(`at ${ending}, started in another way`, async (t) => {
+      assert.equal((await startNode(t, [script, ending, 'join']).ended).status, status);
+    });
+  }
+});

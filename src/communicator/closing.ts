@@ -10,6 +10,7 @@ import { announceLeaving } from '../health/presence.js';
 import { publish, published, type Verdict } from '../health/verdict.js';
 import { Subsystem } from '../log/logger.js';
 import { outwaitNetwork } from '../network/channel.js';
+import { guardExit } from '../os/exit.js';
 import { finishTraces } from '../trace/channel.js';
 import { Neighbour } from '../transports/neighbour.js';
 import { type Context, errorOf, openContexts } from './context.js';
@@ -115,5 +116,6 @@ function leaveAll(status: number): void {
 }
 
 export function leaveOnExit(): void {
+  guardExit();
   if (!process.listeners('exit').includes(leaveAll)) process.on('exit', leaveAll);
 }

@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { after, test as nodeTest } from 'node:test';
 import { findJob } from '../bootstrap/job.js';
 import { checkKeys } from '../launch/checks.js';
+import { guardExit } from '../os/exit.js';
 import { defineTest, isStartedRank } from './define.js';
 import { OPTION_NAMES, type TestOptions } from './options.js';
 import { type TestBody, WIND_DOWN_MS } from './rank-run.js';
@@ -46,6 +47,7 @@ let exitArranged = false;
  */
 const arrangeExit = AsyncResource.bind(() => {
   exitArranged = true;
+  guardExit();
   const exit = () => {
     // This is when node:test finishes its report.
     process.emit('beforeExit', 0);

@@ -1,6 +1,7 @@
 import { findJob } from '../../bootstrap/job.js';
 import { CollectiveError, init, launch } from '../../index.js';
 import { statusOfSignal } from '../../launch/failure.js';
+import { guardExit } from '../../os/exit.js';
 import { type Options, refusal } from './options.js';
 import runRank from './rank.js';
 
@@ -21,6 +22,7 @@ async function joinJob(options: Options): Promise<boolean> {
 }
 
 async function launchJob(options: Options): Promise<boolean> {
+  guardExit();
   // As in `tsccl perf ... | head`: once nobody is reading, end quietly. The ranks end with this process.
   process.stdout.on('error', (error: NodeJS.ErrnoException) => {
     if (error.code === 'EPIPE' || error.code === 'ECONNRESET') process.exit(statusOfSignal('SIGPIPE'));

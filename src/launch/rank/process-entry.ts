@@ -1,5 +1,6 @@
 // The main module of a rank that is a process.
 import { readSync, writeFileSync } from 'node:fs';
+import { guardExit } from '../../os/exit.js';
 import { dieWithParent } from '../../os/parent-death.js';
 import { leadGroup } from '../../os/process-group.js';
 import { decodeFrame, encodeFrame } from '../frames.js';
@@ -21,6 +22,7 @@ function readTask(): Task {
 
 dieWithParent(Number(process.argv[2]));
 leadGroup();
+guardExit();
 
 // Otherwise Node queues what a full pipe will not take, without limit, and drops it at `process.exit()`.
 for (const stream of [process.stdout, process.stderr]) {
