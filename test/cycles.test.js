@@ -45,6 +45,15 @@ describe('ranks that wait on each other', { concurrency: 4 }, () => {
     });
   });
 
+  test('are told although Node listens for the signal to write a report', async () => {
+    await onRanks({ ranks: 2, env: { NODE_OPTIONS: '--report-on-signal' } }, async (comm) => {
+      assert.equal(process.listenerCount('SIGUSR2'), 1);
+      const other = await comm.split({ color: 0 });
+      await failure([comm, other][comm.rank].barrier(), 'Mismatch', /rank 0 waits on rank 1/);
+      for (const each of [comm, other]) each.abort();
+    });
+  });
+
   test('in one thread are told', async () => {
     const { status, stderr } = await runScript(async () => {
       const [a, b] = await initAll(2);

@@ -13,13 +13,20 @@ function findLoop(): Uint32Array {
   return new Uint32Array(bufferAt(Number(address[0]), WORDS * 4));
 }
 
+/** Node's handler for diagnostic reports runs none of the program's code. `node --test` turns it on from Node 24. */
+function isAwaitedSignal(event: string | symbol): boolean {
+  if (!/^SIG(?!WINCH)/.test(String(event))) return false;
+  const { reportOnSignal, signal } = process.report;
+  return process.listenerCount(event) > (reportOnSignal && event === signal ? 1 : 0);
+}
+
 /**
  * From a timer's callback: whether nothing but that timer keeps this thread's event loop alive, and no signal is awaited. Node's own list of
  * resources leaves out the work in its thread pool, so libuv is asked too.
  */
 export function hasOnlyThisTimer(): boolean {
   if (runtime !== 'node') return false;
-  if (process.eventNames().some((name) => /^SIG(?!WINCH)/.test(String(name)))) return false;
+  if (process.eventNames().some(isAwaitedSignal)) return false;
   loop ??= findLoop();
   const scheduled = process.getActiveResourcesInfo().filter((name) => name === 'Timeout' || name === 'Immediate');
   // All timers share one handle, which is stopped while they run.
